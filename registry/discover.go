@@ -26,14 +26,19 @@ type storeReply struct {
 	Addr      string // "" if the store is in the node that answers
 }
 
-func (r *Registry) answerJoiners(ctx context.Context, local *nats.Conn) error {
-	reply := encode(storeReply{r.cfg.Broker.Namespace(), r.storeAddr})
-	if _, err := local.Subscribe(whereSubject, func(m *nats.Msg) { _ = m.Respond(reply) }); err != nil {
+func (r *Registry) answerJoiners(ctx context.Context, local *broker.Line) error {
+	_, err := local.Subscribe(broker.Subscription{Subject: whereSubject, Handle: func(m *nats.Msg) {
+		reply := storeReply{r.cfg.Broker.Namespace(), r.storeAddr}
+		// The address at which this node joined may mean something else on the joiner's machine.
+		if store := r.view.get(r.StoreNode()).live; store != nil && store.ID != r.id {
+			reply.Addr = store.Addr
+		}
+		_ = m.Respond(encode(reply))
+	}})
+	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
-	defer cancel()
-	return local.FlushWithContext(ctx)
+	return local.Flush(ctx)
 }
 
 // findStore asks every node in Join at once, and takes the first answer.

@@ -18,6 +18,7 @@ import (
 	"github.com/troupe-go/troupe/registry/internal/gossip"
 	"github.com/troupe-go/troupe/registry/internal/lease"
 	"github.com/troupe-go/troupe/registry/kv"
+	"github.com/troupe-go/troupe/transport/broker"
 )
 
 const minLease = 100 * time.Millisecond
@@ -95,6 +96,9 @@ func (r *Registry) join(ctx context.Context) (err error) {
 	if err := r.openStores(ctx); err != nil {
 		return err
 	}
+	if r.hidden = r.cfg.Broker.Hidden(r.conn.NATS()); r.hidden != nil && !r.cfg.Self.Client {
+		return r.hidden
+	}
 	if err := r.beginLease(ctx); err != nil {
 		return err
 	}
@@ -113,12 +117,12 @@ func (r *Registry) join(ctx context.Context) (err error) {
 	if err := r.register(ctx); err != nil {
 		return err
 	}
-	local, err := r.cfg.Broker.Connect(ctx, "")
+	local, err := broker.Hold(ctx, r.cfg.Broker.Connector(""), broker.Hooks{})
 	if err != nil {
 		return err
 	}
 	if err := r.serve(ctx, local); err != nil {
-		r.cfg.Broker.Drop(local)
+		local.Close()
 		return err
 	}
 	r.tasks.run(r.sweepLoop)
@@ -126,7 +130,7 @@ func (r *Registry) join(ctx context.Context) (err error) {
 }
 
 // serve answers joiners and gossips, on a connection to this node's own server.
-func (r *Registry) serve(ctx context.Context, local *nats.Conn) (err error) {
+func (r *Registry) serve(ctx context.Context, local *broker.Line) (err error) {
 	b := r.cfg.Broker
 	if !b.External() {
 		if err := r.answerJoiners(ctx, local); err != nil {
@@ -134,7 +138,7 @@ func (r *Registry) serve(ctx context.Context, local *nats.Conn) (err error) {
 		}
 	}
 	r.gossip, err = gossip.Start(gossip.Config{
-		Self: r.id, Conn: local, Subject: b.Subject("gossip"), Post: b.Post, Log: r.cfg.Log,
+		Self: r.id, Line: local, Subject: b.Subject("gossip"), Post: b.Post, Log: r.cfg.Log,
 		Addr: func(id ids.Node) (string, bool) {
 			if m := r.view.get(id).live; m != nil {
 				return m.Addr, true
@@ -155,20 +159,18 @@ func (r *Registry) serve(ctx context.Context, local *nats.Conn) (err error) {
 	r.tasks.run(func() {
 		<-r.ctx.Done()
 		r.gossip.Close()
-		b.Drop(local)
+		local.Close()
 	})
 	return nil
 }
 
 func (r *Registry) dial(ctx context.Context, gap func()) (*kv.Conn, error) {
 	interval := lease.Interval(r.cfg.Lease)
-	return kv.Dial(func(opts ...nats.Option) (*nats.Conn, error) {
-		return r.cfg.Broker.Connect(ctx, r.storeAddr, append(opts,
-			// Leave a silent server, and come back after an outage, well within the lease.
-			nats.PingInterval(max(interval, time.Second)), nats.MaxPingsOutstanding(2),
-			nats.CustomReconnectDelay(func(int) time.Duration { return min(interval/2, 250*time.Millisecond) }),
-		)...)
-	}, gap)
+	return kv.Dial(ctx, r.cfg.Broker.Connector(r.storeAddr,
+		// Leave a silent server, and come back after an outage, well within the lease.
+		nats.PingInterval(max(interval, time.Second)), nats.MaxPingsOutstanding(2),
+		nats.CustomReconnectDelay(func(int) time.Duration { return min(interval/2, 250*time.Millisecond) }),
+	), gap)
 }
 
 // patience is how long a call waits for the store.

@@ -69,6 +69,7 @@ type Registry struct {
 	id        ids.Node
 	born      time.Time
 	storeAddr string // "" if the store is here or external
+	hidden    error
 
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
@@ -104,6 +105,13 @@ func (r *Registry) Store() *kv.Store { return r.data }
 // StoreAddr returns the address of the node that has the store, or "" if it
 // is here or external. It is the best address at which to join again.
 func (r *Registry) StoreAddr() string { return r.storeAddr }
+
+// StoreNode returns the live member in which the store is embedded, or 0.
+func (r *Registry) StoreNode() ids.Node { return r.view.storeNode() }
+
+// Hidden returns an error, with the remedy, if this node listens only on
+// loopback although its cluster is on another machine. Only a client can be so.
+func (r *Registry) Hidden() error { return r.hidden }
 
 // Drain publishes that this node is leaving.
 func (r *Registry) Drain(ctx context.Context) error {
@@ -151,7 +159,6 @@ func (r *Registry) Close() {
 	r.cancel()
 	for _, c := range []*kv.Conn{r.conn, r.leaseConn} {
 		if c != nil {
-			r.cfg.Broker.Drop(c.NATS())
 			c.Close()
 		}
 	}

@@ -113,7 +113,7 @@ func (r *Registry) promptSubject(id ids.Node) string {
 }
 
 func (r *Registry) beginLease(ctx context.Context) error {
-	if _, err := r.leaseConn.NATS().Subscribe(r.promptSubject(r.id), func(*nats.Msg) { r.hold.bell.ring() }); err != nil {
+	if _, err := r.leaseConn.Subscribe(r.promptSubject(r.id), func(*nats.Msg) { r.hold.bell.ring() }); err != nil {
 		return err
 	}
 	value, sent := encode(leaseRecord{Term: r.cfg.Lease}), r.now()

@@ -62,12 +62,13 @@ func Drain(ctx context.Context, h Host, node string) error {
 		return err
 	}
 	id := members[0].ID
+	hasStore := id == s.Registry.StoreNode() && id != s.Registry.Self().ID
 	if _, err := drainProcedure.Call(ctx, s.Endpoint, id, struct{}{}); err != nil && !errors.Is(err, transport.ErrOutcomeUnknown) {
 		return err
 	}
 	if !run.Until(ctx, func() bool {
 		return id == s.Registry.Self().ID && s.Objects.Context().Err() != nil || s.Registry.Dead(id) ||
-			members[0].Addr != "" && members[0].Addr == s.Registry.StoreAddr() && !s.answers(ctx, id)
+			hasStore && !s.answers(ctx, id)
 	}) {
 		return fmt.Errorf("node %q is still closing: %w", node, ctx.Err())
 	}

@@ -26,6 +26,9 @@ func (l *Link) dial() {
 			held, err = l.stayConnected(addr)
 			hopeless = errors.Is(err, broker.ErrRefused) || errors.Is(err, broker.ErrWrongSecret)
 		}
+		l.mu.Lock()
+		l.dialErr = err
+		l.mu.Unlock()
 		switch {
 		case held:
 			pause = firstRedial
@@ -66,7 +69,7 @@ func (l *Link) stayConnected(addr string) (held bool, err error) {
 		return false, err
 	}
 	defer e.cfg.Broker.Drop(nc)
-	if err := e.subscribe(nc, e.cfg.Self.String(), l.key.lane, true); err != nil {
+	if _, err := e.subscription(e.cfg.Self.String(), l.key.lane, true).On(nc); err != nil {
 		return false, err
 	}
 	l.connected(nc)

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -76,7 +77,7 @@ type Endpoint struct {
 	ctx       context.Context
 	cancel    context.CancelFunc
 	wg        sync.WaitGroup
-	home      [lanes]*nats.Conn
+	home      [lanes]atomic.Pointer[broker.Line] // nil before Listen
 	receivers [kinds]func(*Link) Receiver
 	handlers  map[string]handler
 	doubted   func(peer ids.Node)
@@ -113,36 +114,51 @@ func (e *Endpoint) subject(to string, lane Lane, dialed bool) string {
 
 // Listen connects, subscribes and starts accepting links.
 func (e *Endpoint) Listen(ctx context.Context) error {
+	b := e.cfg.Broker
 	for lane := range lanes {
-		nc, err := e.cfg.Broker.Connect(ctx, "", nats.WriteBufferSize(1))
+		line, err := broker.Hold(ctx, b.Connector("", nats.WriteBufferSize(1)), broker.Hooks{Up: func(*nats.Conn) { e.homeChanged(lane) }})
 		if err != nil {
 			return err
 		}
-		e.home[lane] = nc
-		if e.cfg.Broker.External() {
-			err = errors.Join(e.subscribe(nc, e.cfg.Self.String(), lane, false), e.subscribe(nc, e.cfg.Self.String(), lane, true))
+		e.home[lane].Store(line)
+		subscribe := func(to string, dialed bool) error {
+			_, err := line.Subscribe(e.subscription(to, lane, dialed))
+			return err
+		}
+		if b.External() {
+			err = errors.Join(subscribe(e.cfg.Self.String(), false), subscribe(e.cfg.Self.String(), true))
 		} else {
 			// The wildcard lets this node tell those who dial an earlier
 			// incarnation at this address that it is gone.
-			err = e.subscribe(nc, "*", lane, false)
+			err = subscribe("*", false)
 		}
 		if err == nil {
-			err = nc.Flush()
+			err = line.Flush(ctx)
 		}
 		if err != nil {
 			return fmt.Errorf("subscribing on NATS: %w", err)
 		}
+		e.homeChanged(lane)
 	}
 	e.wg.Go(e.tick)
 	return nil
 }
 
-func (e *Endpoint) subscribe(nc *nats.Conn, to string, lane Lane, dialed bool) error {
-	sub, err := nc.Subscribe(e.subject(to, lane, dialed), func(m *nats.Msg) { e.arrive(m.Data, lane, dialed) })
-	if err != nil {
-		return err
+// subscription has no limit of its own: the links' windows are the bound.
+func (e *Endpoint) subscription(to string, lane Lane, dialed bool) broker.Subscription {
+	return broker.Subscription{
+		Subject: e.subject(to, lane, dialed), Unlimited: true,
+		Handle: func(m *nats.Msg) { e.arrive(m.Data, lane, dialed) },
 	}
-	return sub.SetPendingLimits(-1, -1) // the links' windows are the bound
+}
+
+// homeChanged has links resend what a lane's connection lost, in frames that its new server takes.
+func (e *Endpoint) homeChanged(lane Lane) {
+	for _, l := range e.all() {
+		if l.key.lane == lane && !l.dials() {
+			l.useHome()
+		}
+	}
 }
 
 func (e *Endpoint) arrive(frame []byte, lane Lane, dialed bool) {
@@ -176,7 +192,7 @@ func (e *Endpoint) arrive(frame []byte, lane Lane, dialed bool) {
 		}
 	}
 	if !dialed && h.Type != protocol.Reset {
-		_ = e.home[lane].Publish(e.subject(h.From.String(), lane, true), protocol.Refuse(h, why)) // else the dialer times out
+		_ = e.home[lane].Load().Conn().Publish(e.subject(h.From.String(), lane, true), protocol.Refuse(h, why)) // else the dialer times out
 	}
 }
 
@@ -315,9 +331,9 @@ func (e *Endpoint) Close(why error, farewell bool) {
 	e.closed = why
 	e.mu.Unlock()
 	hangUp := func() {
-		for _, nc := range e.home {
-			if nc != nil {
-				e.cfg.Broker.Drop(nc)
+		for lane := range lanes {
+			if line := e.home[lane].Load(); line != nil {
+				line.Close()
 			}
 		}
 	}

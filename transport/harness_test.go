@@ -78,6 +78,7 @@ type node struct {
 	doubts   chan struct{} // OnDoubt has been called
 	serve    func(context.Context, string) (string, error)
 	muted    atomic.Bool // its frames vanish
+	deaf     sync.Mutex  // while it is held, the node reads nothing
 
 	mu      sync.Mutex
 	sockets []net.Conn
@@ -132,7 +133,7 @@ func (n *node) dial(ctx context.Context, network, addr string) (net.Conn, error)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sockets = append(n.sockets, conn)
-	return socket{conn, &n.muted}, nil
+	return socket{conn, &n.muted, &n.deaf}, nil
 }
 
 // cut closes every socket that the node has dialed.
@@ -148,6 +149,13 @@ func (n *node) cut() {
 type socket struct {
 	net.Conn
 	muted *atomic.Bool
+	deaf  *sync.Mutex
+}
+
+func (s socket) Read(b []byte) (int, error) {
+	s.deaf.Lock()
+	s.deaf.Unlock() //nolint:staticcheck // it only waits
+	return s.Conn.Read(b)
 }
 
 func (s socket) Write(b []byte) (int, error) {

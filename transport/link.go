@@ -74,6 +74,7 @@ type Link struct {
 	holds    atomic.Int64
 	serial   uint64
 	doubt    atomic.Bool
+	homing   sync.Mutex // so that the latest connection is the one that stays
 
 	mu         sync.Mutex
 	machine    *protocol.Machine
@@ -83,6 +84,7 @@ type Link struct {
 	scratch    []byte
 	whenEmpty  []chan struct{}
 	err        error
+	dialErr    error // why the last attempt to connect failed
 
 	receiving sync.Mutex
 	splitter  protocol.Splitter
@@ -220,10 +222,10 @@ func (l *Link) publish() bool {
 
 func (l *Link) run() {
 	e := l.endpoint
-	if l.key.dialed && !e.cfg.Broker.External() {
+	if l.dials() {
 		e.wg.Go(l.dial)
 	} else {
-		l.connected(e.home[l.key.lane])
+		l.useHome()
 		if l.key.dialed {
 			e.wg.Go(l.checkAlive)
 		}
@@ -240,6 +242,17 @@ func (l *Link) run() {
 		case <-l.ctx.Done():
 			return
 		}
+	}
+}
+
+// dials reports whether the link has a connection of its own, and not its lane's.
+func (l *Link) dials() bool { return l.key.dialed && !l.endpoint.cfg.Broker.External() }
+
+func (l *Link) useHome() {
+	l.homing.Lock()
+	defer l.homing.Unlock()
+	if home := l.endpoint.home[l.key.lane].Load(); home != nil {
+		l.connected(home.Conn())
 	}
 }
 
@@ -324,6 +337,8 @@ func (l *Link) tick() {
 	}
 	if err == nil {
 		l.kick()
+	} else if l.conn == nil && l.dialErr != nil {
+		l.failLocked(fmt.Errorf("%w: %s", err, l.dialErr.Error()), true)
 	} else {
 		l.failLocked(err, true)
 	}

@@ -42,7 +42,6 @@ func TestRecordsOfEverySize(t *testing.T) {
 
 func TestOrderHoldsThroughCutConnections(t *testing.T) {
 	bothWays(t, func(t *testing.T, w *network) {
-		brisk := func(_ *node, c *Config) { c.Deadline = patience / 3 } // a loss is noticed at a tick
 		a, b, body := w.start(brisk), w.start(brisk), noise(4000)
 		link := a.Link(b.id, Main)
 		const each = 500

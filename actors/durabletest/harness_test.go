@@ -169,7 +169,7 @@ func openStore(t *testing.T, ctx context.Context, cfg troupe.Config) store {
 	b, err := broker.Open(ctx, broker.Config{NATS: cfg.NATS, Secret: cfg.Secret, Store: cfg.DataDir != "", DataDir: cfg.DataDir})
 	check(t, err)
 	t.Cleanup(b.Close)
-	conn, err := kv.Dial(func(opts ...nats.Option) (*nats.Conn, error) {
+	conn, err := kv.Dial(context.Background(), func(_ context.Context, opts ...nats.Option) (*nats.Conn, error) {
 		return b.Connect(ctx, strings.Join(cfg.Join, ""), opts...)
 	}, nil)
 	check(t, err)

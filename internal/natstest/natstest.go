@@ -11,18 +11,5 @@ import (
 // free loopback port, until the test ends. It returns the server's URL.
 func Start(t testing.TB, jetStream bool) (url string) {
 	t.Helper()
-	opts := &server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, JetStream: jetStream}
-	if jetStream {
-		opts.StoreDir = t.TempDir()
-	}
-	srv, err := server.NewServer(opts)
-	if err != nil {
-		t.Fatalf("configure a NATS server: %v", err)
-	}
-	t.Cleanup(srv.Shutdown)
-	srv.Start() // returns once the server listens or has failed
-	if srv.Addr() == nil {
-		t.Fatal("the NATS server did not start")
-	}
-	return srv.ClientURL()
+	return Run(t, func(o *server.Options) { o.JetStream = jetStream }).ClientURL()
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/registry/internal/natscluster"
+	"github.com/troupe-go/troupe/transport/broker"
 )
 
 func must[T any](v T, err error) T {
@@ -35,7 +36,9 @@ func wantErr(t *testing.T, err, want error) {
 
 func connect(t *testing.T, url string, extra ...nats.Option) *Conn {
 	extra = append(extra, nats.ReconnectWait(time.Millisecond), nats.ReconnectJitter(0, 0))
-	c := must(Dial(func(opts ...nats.Option) (*nats.Conn, error) { return nats.Connect(url, append(extra, opts...)...) }, nil))
+	b := must(broker.Open(t.Context(), broker.Config{NATS: []string{url}, Options: extra}))
+	t.Cleanup(b.Close)
+	c := must(Dial(t.Context(), b.Connector(""), nil))
 	t.Cleanup(c.Close)
 	return c
 }
@@ -130,7 +133,7 @@ func TestNewerOrReplacedData(t *testing.T) {
 	ctx, c := t.Context(), connect(t, natstest.Start(t, true))
 	s := open(t, c)
 	for want, data := range map[error][]byte{ErrNewerFormat: {format + 1}, ErrDamaged: {format}} {
-		ack := must(s.js.Publish(ctx, s.subjects+"k", data))
+		ack := must(s.JetStream().Publish(ctx, s.subjects+"k", data))
 		_, _, err := s.Get(ctx, "k")
 		wantErr(t, err, want)
 		_, err = s.Swap(ctx, "k", nil, 0)
@@ -141,11 +144,11 @@ func TestNewerOrReplacedData(t *testing.T) {
 	}
 	cfg := must(s.info(ctx)).Config
 	cfg.Metadata[formatKey] = strconv.Itoa(format + 1)
-	must(s.js.UpdateStream(ctx, cfg))
+	must(s.JetStream().UpdateStream(ctx, cfg))
 	_, err := Open(ctx, c, Config{Bucket: "b", Create: true})
 	wantErr(t, err, ErrNewerFormat)
 
-	wantErr(t, s.js.DeleteStream(ctx, s.stream), nil)
+	wantErr(t, s.JetStream().DeleteStream(ctx, s.stream), nil)
 	open(t, c)
 	wantErr(t, s.Verify(ctx), ErrReplaced)
 	_, err = s.Swap(ctx, "k", nil, 0)
@@ -161,7 +164,7 @@ func TestKeysPastOnePage(t *testing.T) {
 		if key := "k." + strconv.Itoa(i); i%1000 == 999 {
 			must(s.Swap(ctx, key, nil, 0)) // waits for those before it
 		} else {
-			wantErr(t, c.nc.Publish(s.subjects+key, seal(kindValue, token{}, nil)), nil)
+			wantErr(t, c.NATS().Publish(s.subjects+key, seal(kindValue, token{}, nil)), nil)
 		}
 	}
 	if keys := must(s.Keys(ctx, "k")); len(keys) != n || len(slices.Compact(keys)) != n || !slices.IsSorted(keys) {

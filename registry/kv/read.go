@@ -183,7 +183,7 @@ func (s *Store) Next(ctx context.Context, prefix string, revision uint64) (it It
 // match a NATS subject pattern. Changes can be missed, so they are hints.
 func (s *Store) Watch(pattern string, fn func(Item)) (stop func(), err error) {
 	base := s.cfg.AnnounceOn + "."
-	sub, err := s.conn.nc.Subscribe(base+pattern, func(m *nats.Msg) {
+	return s.conn.Subscribe(base+pattern, func(m *nats.Msg) {
 		it := Item{Key: strings.TrimPrefix(m.Subject, base)}
 		it.Revision, _ = strconv.ParseUint(m.Header.Get(jetstream.SequenceHeader), 10, 64)
 		// Before the generation is verified, a change may come from another bucket.
@@ -192,8 +192,4 @@ func (s *Store) Watch(pattern string, fn func(Item)) (stop func(), err error) {
 			fn(it)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
-	return func() { _ = sub.Unsubscribe() }, nil
 }

@@ -65,7 +65,7 @@ var (
 
 // request sends msg and decodes JetStream's answer into reply.
 func (s *Store) request(ctx context.Context, msg *nats.Msg, reply any) error {
-	answer, err := s.conn.nc.RequestMsgWithContext(ctx, msg)
+	answer, err := s.conn.NATS().RequestMsgWithContext(ctx, msg)
 	if err != nil {
 		return err
 	}
@@ -167,7 +167,7 @@ func (s *Store) persist(ctx context.Context, try attempt) error {
 			return ctx.Err()
 		}
 		if time.Since(began) > s.cfg.Patience || s.cfg.GiveUp != nil && s.cfg.GiveUp(ctx) || s.conn.closed.Load() {
-			return unavailable(err)
+			return s.unavailable(err)
 		}
 		select {
 		case <-ctx.Done():
@@ -179,9 +179,11 @@ func (s *Store) persist(ctx context.Context, try attempt) error {
 
 // unavailable keeps only the text of cause, so that an attempt's timeout does
 // not pass for the end of the caller's context.
-func unavailable(cause error) error {
+func (s *Store) unavailable(cause error) error {
 	remedy := "check that the node started without Join, or the NATS cluster, is running and reachable"
-	if errors.Is(cause, context.DeadlineExceeded) {
+	if refusal := s.conn.refusal.Load(); refusal != nil {
+		remedy = fmt.Sprintf("NATS said %q: check the credentials, permissions and limits of this node's NATS user", *refusal)
+	} else if errors.Is(cause, context.DeadlineExceeded) {
 		remedy += "; " + DiskRemedy
 	}
 	return fmt.Errorf("%w (%s): %s", ErrStoreUnavailable, cause.Error(), remedy)

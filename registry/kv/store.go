@@ -22,6 +22,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/troupe-go/troupe/internal/errs"
+	"github.com/troupe-go/troupe/transport/broker"
 )
 
 var (
@@ -73,12 +74,10 @@ type Config struct {
 type Store struct {
 	cfg        Config
 	conn       *Conn
-	js         jetstream.JetStream
 	stream     string
 	subjects   string // what precedes a key in its subject
 	generation uint64
 	durable    bool
-	maxValue   int
 
 	replicas atomic.Int32
 	verified atomic.Pointer[session] // in which the generation was last checked
@@ -91,14 +90,9 @@ type Store struct {
 func Open(ctx context.Context, conn *Conn, cfg Config) (*Store, error) {
 	cfg.Timeout = cmp.Or(cfg.Timeout, 3*time.Second)
 	cfg.Patience = cmp.Or(cfg.Patience, 15*time.Second)
-	js, err := jetstream.New(conn.nc)
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{cfg: cfg, conn: conn, js: js, stream: "KV_" + cfg.Bucket, subjects: "$KV." + cfg.Bucket + "."}
-	s.maxValue = int(conn.nc.MaxPayload()) - envelopeRoom
+	s := &Store{cfg: cfg, conn: conn, stream: "KV_" + cfg.Bucket, subjects: "$KV." + cfg.Bucket + "."}
 	began := time.Now()
-	err = s.persist(ctx, func(ctx context.Context, ses *session) error {
+	err := s.persist(ctx, func(ctx context.Context, ses *session) error {
 		s.verified.Store(ses)
 		return s.bind(ctx, time.Since(began) > placementGrace)
 	})
@@ -127,10 +121,10 @@ func (s *Store) bind(ctx context.Context, settleForOne bool) error {
 		return final{fmt.Errorf("bucket %s was not made by Troupe, or NATS is older than 2.10: use another Cluster name, or upgrade NATS", s.cfg.Bucket)}
 	}
 	s.durable = info.Config.Storage == jetstream.FileStorage
-	if s.cfg.Create && info.Config.Replicas < 3 && s.clustered() && len(s.conn.nc.Servers()) >= 3 {
+	if s.cfg.Create && info.Config.Replicas < 3 && s.clustered() && len(s.conn.NATS().Servers()) >= 3 {
 		grown := info.Config
 		grown.Replicas = 3
-		if _, err := s.js.UpdateStream(ctx, grown); err == nil {
+		if _, err := s.JetStream().UpdateStream(ctx, grown); err == nil {
 			info.Config = grown
 		}
 	}
@@ -138,7 +132,7 @@ func (s *Store) bind(ctx context.Context, settleForOne bool) error {
 	return nil
 }
 
-func (s *Store) clustered() bool { return s.conn.nc.ConnectedClusterName() != "" }
+func (s *Store) clustered() bool { return s.conn.NATS().ConnectedClusterName() != "" }
 
 func (s *Store) create(ctx context.Context, settleForOne bool) (*jetstream.StreamInfo, error) {
 	cfg := jetstream.StreamConfig{
@@ -166,14 +160,14 @@ func (s *Store) create(ctx context.Context, settleForOne bool) (*jetstream.Strea
 	if s.clustered() {
 		cfg.Replicas = 3
 	}
-	_, err := s.js.CreateStream(ctx, cfg)
+	_, err := s.JetStream().CreateStream(ctx, cfg)
 	tooFew := code(err) == codeNoPeers && !strings.Contains(err.Error(), "offline")
 	if code(err) == codeNotClustered || tooFew && settleForOne {
 		if tooFew {
 			s.cfg.Log.Warn().Err(err).Str("bucket", s.cfg.Bucket).Msg("the NATS cluster cannot place three replicas; using one")
 		}
 		cfg.Replicas = 1
-		_, err = s.js.CreateStream(ctx, cfg)
+		_, err = s.JetStream().CreateStream(ctx, cfg)
 	}
 	if err != nil && code(err) != codeNameInUse && code(err) != codeSubjectsInUse {
 		return nil, err
@@ -228,10 +222,15 @@ func (s *Store) Generation() uint64 { return s.generation }
 func (s *Store) Durable() bool { return s.durable }
 
 // MaxValue is the length of the longest value, a little under the server's max_payload.
-func (s *Store) MaxValue() int { return s.maxValue }
+func (s *Store) MaxValue() int {
+	return max(int(s.conn.payload.Load()), broker.MinPayload) - envelopeRoom
+}
 
 // Replicas is the number of servers that hold the bucket.
 func (s *Store) Replicas() int { return int(s.replicas.Load()) }
 
-// JetStream returns the JetStream that holds the bucket.
-func (s *Store) JetStream() jetstream.JetStream { return s.js }
+// JetStream returns the JetStream that holds the bucket. Do not keep it: its connection may be replaced.
+func (s *Store) JetStream() jetstream.JetStream {
+	js, _ := jetstream.New(s.conn.NATS()) // only an option can fail
+	return js
+}

@@ -94,7 +94,7 @@ func (w *Write) Try(ctx context.Context) (uint64, error) {
 	if f, ok := errors.AsType[final](err); ok {
 		return 0, f.error
 	} else if err != nil {
-		return 0, unavailable(err)
+		return 0, w.s.unavailable(err)
 	}
 	return w.revision, nil
 }
@@ -109,8 +109,17 @@ func (w *Write) attempt(ctx context.Context) error {
 	if err := checkKey(w.key); err != nil {
 		return final{err}
 	}
-	if n := len(w.data) - headerSize; n > w.s.maxValue {
-		return final{fmt.Errorf("%w: %d bytes, and the limit is %d: store less, or raise the NATS server's max_payload", ErrTooLarge, n, w.s.maxValue)}
+	if n, limit := len(w.data)-headerSize, w.s.MaxValue(); n > limit {
+		// The limit may have fallen since an attempt that went unanswered.
+		if w.doubt {
+			if it, err := w.s.last(ctx, w.key); err != nil {
+				return err
+			} else if it.token == w.token {
+				w.revision, w.doubt = it.Revision, false
+				return nil
+			}
+		}
+		return final{fmt.Errorf("%w: %d bytes, and the limit is %d: store less, or raise the NATS server's max_payload", ErrTooLarge, n, limit)}
 	}
 	for w.revision == 0 {
 		err := w.publish(ctx)

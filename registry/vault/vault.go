@@ -37,7 +37,7 @@ var (
 type Vault struct {
 	store  *kv.Store
 	name   string
-	bucket atomic.Pointer[jetstream.ObjectStore]
+	bucket atomic.Pointer[bucket]
 }
 
 // New returns the vault of a cluster. Its bucket is made by Prepare, or the first Put.
@@ -55,26 +55,8 @@ func (v *Vault) Prepare(ctx context.Context) {
 	}
 }
 
-func (v *Vault) open(ctx context.Context, create bool) (jetstream.ObjectStore, error) {
-	if b := v.bucket.Load(); b != nil {
-		return *b, nil
-	}
-	if !v.store.Durable() {
-		return nil, ErrNotDurable
-	}
-	js := v.store.JetStream()
-	b, err := js.ObjectStore(ctx, v.name)
-	if errors.Is(err, jetstream.ErrBucketNotFound) && create {
-		b, err = js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: v.name, Replicas: v.store.Replicas()})
-	}
-	if err == nil {
-		v.bucket.Store(&b)
-	}
-	return b, err
-}
-
 // do runs op, again and again through an outage, until a limit for a value of a size.
-func (v *Vault) do(ctx context.Context, size int, create bool, op func(context.Context, jetstream.ObjectStore) error) error {
+func (v *Vault) do(ctx context.Context, size int, create bool, op func(context.Context, *bucket) error) error {
 	attempt := patience/3 + time.Duration(size/slowest)*time.Second
 	for end := time.Now().Add(patience); ; {
 		within, cancel := context.WithTimeout(ctx, attempt)
@@ -106,11 +88,11 @@ func (v *Vault) do(ctx context.Context, size int, create bool, op func(context.C
 
 // Put stores a value.
 func (v *Vault) Put(ctx context.Context, name string, value []byte) error {
-	meta := jetstream.ObjectMeta{
-		Name: name, Metadata: map[string]string{formatKey: strconv.Itoa(format)},
-		Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(v.store.MaxValue(), 256<<10))},
-	}
-	return v.do(ctx, len(value), true, func(ctx context.Context, b jetstream.ObjectStore) error {
+	return v.do(ctx, len(value), true, func(ctx context.Context, b *bucket) error {
+		meta := jetstream.ObjectMeta{
+			Name: name, Metadata: map[string]string{formatKey: strconv.Itoa(format)},
+			Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(v.store.MaxValue(), 256<<10))},
+		}
 		_, err := b.Put(ctx, meta, bytes.NewReader(value))
 		return err
 	})
@@ -118,11 +100,8 @@ func (v *Vault) Put(ctx context.Context, name string, value []byte) error {
 
 // Get returns a value.
 func (v *Vault) Get(ctx context.Context, name string) (value []byte, err error) {
-	err = v.do(ctx, 0, false, func(ctx context.Context, b jetstream.ObjectStore) error {
-		info, err := b.GetInfo(ctx, name)
-		if errors.Is(err, jetstream.ErrObjectNotFound) && v.store.Replicas() > 1 {
-			info, err = v.confirm(ctx, b, name)
-		}
+	err = v.do(ctx, 0, false, func(ctx context.Context, b *bucket) error {
+		info, err := b.find(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -135,10 +114,10 @@ func (v *Vault) Get(ctx context.Context, name string) (value []byte, err error) 
 	if err != nil {
 		return nil, err
 	}
-	return value, v.do(ctx, len(value), false, func(ctx context.Context, b jetstream.ObjectStore) error {
+	return value, v.do(ctx, len(value), false, func(ctx context.Context, b *bucket) error {
 		r, err := b.Get(ctx, name)
 		if errors.Is(err, jetstream.ErrObjectNotFound) {
-			if _, err = v.confirm(ctx, b, name); err == nil {
+			if _, err = b.find(ctx, name); err == nil {
 				r, err = b.Get(ctx, name)
 			}
 		}
@@ -153,27 +132,10 @@ func (v *Vault) Get(ctx context.Context, name string) (value []byte, err error) 
 	})
 }
 
-// confirm asks again after a miss, which may have come from a replica that lags.
-func (v *Vault) confirm(ctx context.Context, b jetstream.ObjectStore, name string) (info *jetstream.ObjectInfo, err error) {
-	for range 10 {
-		if info, err = b.GetInfo(ctx, name); !errors.Is(err, jetstream.ErrObjectNotFound) {
-			break
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
-	return info, err
-}
-
 // Delete removes a value, if it is there.
 func (v *Vault) Delete(ctx context.Context, name string) error {
-	err := v.do(ctx, 0, false, func(ctx context.Context, b jetstream.ObjectStore) error {
-		err := b.Delete(ctx, name)
-		if errors.Is(err, jetstream.ErrObjectNotFound) && v.store.Replicas() > 1 {
-			if _, err = v.confirm(ctx, b, name); err == nil {
-				err = b.Delete(ctx, name)
-			}
-		}
-		return err
+	err := v.do(ctx, 0, false, func(ctx context.Context, b *bucket) error {
+		return b.remove(ctx, name)
 	})
 	if errors.Is(err, ErrNotFound) {
 		return nil

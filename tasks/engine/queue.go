@@ -170,6 +170,9 @@ func (e *Engine) survey(q *queue) {
 	for _, n := range nodes {
 		if e.objects.Doubted(n.ID) {
 			q.unfit = fmt.Errorf("%w: %q could, but: %w", place.ErrNoNode, n.Name, transport.ErrUnreachable)
+			if err := e.cfg.Registry.Hidden(); err != nil {
+				q.unfit = fmt.Errorf("%w: %w", q.unfit, err)
+			}
 			continue
 		}
 		if e.peers[n.ID] == nil {

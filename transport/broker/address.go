@@ -6,8 +6,11 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/nats-io/nats.go"
 )
 
 var hostName = regexp.MustCompile(`^[\w.-]{0,253}$`)
@@ -63,6 +66,28 @@ func parseAdvertise(addr string) (e endpoint, err error) {
 		return e, fmt.Errorf("bad Config.Advertise: other nodes cannot dial the wildcard %q: give this machine's name or address", addr)
 	}
 	return e, nil
+}
+
+// Hidden returns an error if nc leads to another machine, whose nodes cannot
+// dial this one because it listens on loopback.
+func (b *Broker) Hidden(nc *nats.Conn) error {
+	if b.External() || !b.server.loopback {
+		return nil
+	}
+	peer, err := netip.ParseAddrPort(nc.ConnectedAddr())
+	if ip := net.IP(peer.Addr().AsSlice()); err != nil || ip.IsLoopback() || isOwn(ip) {
+		return nil //nolint:nilerr // it is in this process, or not connected
+	}
+	return fmt.Errorf("the cluster is on another machine (%v), which cannot dial this node at %s: set Listen (--listen) to an address that it can reach, such as 0.0.0.0:0",
+		peer.Addr(), b.Addr())
+}
+
+func isOwn(ip net.IP) bool {
+	addrs, err := net.InterfaceAddrs()
+	return err != nil || slices.ContainsFunc(addrs, func(a net.Addr) bool {
+		n, ok := a.(*net.IPNet)
+		return ok && n.IP.Equal(ip)
+	})
 }
 
 // outsideAddrs lists the addresses at which other machines might reach this one.

@@ -2,13 +2,14 @@
 // node and closed to everyone without the cluster secret, or the user's own cluster.
 //
 // Every method may be called from any goroutine. The broker runs one goroutine
-// for each open connection and one for each address that Post has used lately.
+// for each open connection, one for each Line, and one for each address that Post has used lately.
 package broker
 
 import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"net"
 	"strings"
 	"sync"
@@ -20,6 +21,9 @@ import (
 
 // closeGrace is how long Close lets buffered writes drain before it cuts the sockets.
 const closeGrace = 250 * time.Millisecond
+
+// MinPayload is the least max_payload that an external server may have.
+const MinPayload = 16 << 10
 
 // Config says how a node reaches NATS. The zero value is an embedded server on
 // a free loopback port. With NATS set, only Options, Cluster, Dial and Log apply.
@@ -85,7 +89,9 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 
 func (b *Broker) open(ctx context.Context) (err error) {
 	if b.External() {
-		b.posts.shared, err = b.Connect(ctx, "")
+		if b.posts.shared, err = b.Connect(ctx, ""); err == nil && b.posts.shared.MaxPayload() < MinPayload {
+			err = fmt.Errorf("the NATS server's max_payload is %d bytes: raise it to at least %d", b.posts.shared.MaxPayload(), MinPayload)
+		}
 		return err
 	}
 	secret, err := findSecret(b.cfg.Secret)

@@ -57,7 +57,9 @@ func (b *Broker) Connect(ctx context.Context, addr string, opts ...nats.Option) 
 // Drop closes a connection from Connect at once, losing what it has not sent.
 // Unlike the connection's own Close it does not wait behind a write or a
 // reconnection that a silent peer is holding up.
-func (b *Broker) Drop(nc *nats.Conn) {
+func (b *Broker) Drop(nc *nats.Conn) { drop(nc) }
+
+func drop(nc *nats.Conn) {
 	if d, ok := nc.Opts.CustomDialer.(*dialer); ok {
 		d.cut()
 	}
@@ -145,7 +147,7 @@ func (b *Broker) logEvents(o *nats.Options, target string) {
 	log := b.cfg.Log.With().Str("part", "nats").Str("peer", target).Logger()
 	o.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		event := log.Debug
-		if errors.Is(err, nats.ErrSlowConsumer) || errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrAuthorization) {
+		if errors.Is(err, nats.ErrSlowConsumer) || errors.Is(err, errGaveUp) || Refusal(err) {
 			event = log.Warn
 		}
 		event().Err(err).Msg("connection error")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -27,6 +28,15 @@ const (
 	wsaAddrInUse   = syscall.Errno(10048)
 	wsaConnRefused = syscall.Errno(10061)
 )
+
+// Refusal reports whether err is a server's objection to a user's credentials,
+// permissions or number of subscriptions.
+func Refusal(err error) bool {
+	return slices.ContainsFunc([]error{
+		nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked, nats.ErrAccountAuthExpired,
+		nats.ErrPermissionViolation, nats.ErrMaxSubscriptionsExceeded,
+	}, func(target error) bool { return errors.Is(err, target) })
+}
 
 func listenError(addr string, err error) error {
 	if errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, wsaAddrInUse) {

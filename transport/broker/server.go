@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 	"weak"
@@ -23,6 +24,7 @@ const serverPrefix = "troupe-"
 type embedded struct {
 	nats      *server.Server
 	addr      string
+	loopback  bool // it listens there, and nothing says that others can reach it all the same
 	plaintext bool
 	log       *serverLog
 	lock      *flock.Flock // on the data directory, if there is one
@@ -84,7 +86,10 @@ func startEmbedded(cfg Config, name string, k *keys) (_ *embedded, err error) {
 		}
 	}
 	advertise.port = cmp.Or(advertise.port, bound.Port)
-	e.addr = advertise.String()
+	e.addr, e.loopback = advertise.String(), bound.IP.IsLoopback() && cfg.Advertise == ""
+	if e.loopback && net.ParseIP(listen.host) == nil && !strings.HasSuffix(listen.host, "localhost") {
+		cfg.Log.Warn().Msgf("%s is %v here, which other machines cannot reach: listen on 0.0.0.0, and advertise the name", listen.host, bound.IP)
+	}
 	return e, nil
 }
 

@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
-	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/troupe-go/troupe/internal/ids"
+	"github.com/troupe-go/troupe/transport/broker"
 )
 
 const (
@@ -30,8 +30,8 @@ const (
 // Config connects gossip to a node. The functions must not block.
 type Config struct {
 	Self ids.Node
-	// A node receives on Conn, under Subject and its id, what others Post to its address.
-	Conn    *nats.Conn
+	// A node receives on Line, under Subject and its id, what others Post to its address.
+	Line    *broker.Line
 	Subject string
 	Post    func(addr, subject string, data []byte)
 	// Addr and Peers give the live nodes.

@@ -7,22 +7,32 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"go.uber.org/goleak"
 
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/natstest"
+	"github.com/troupe-go/troupe/transport/broker"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// The test ends in the middle of a probe that nobody answers, which must leave no goroutine behind.
-func TestRumorsSpreadAndCloseEndsProbes(t *testing.T) {
-	nc, err := nats.Connect(natstest.Start(t, false))
+func startLine(t *testing.T) *broker.Line {
+	b, err := broker.Open(t.Context(), broker.Config{NATS: []string{natstest.Start(t, false)}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer nc.Close()
+	t.Cleanup(b.Close)
+	line, err := broker.Hold(t.Context(), b.Connector(""), broker.Hooks{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(line.Close)
+	return line
+}
+
+// The test ends in the middle of a probe that nobody answers, which must leave no goroutine behind.
+func TestRumorsSpreadAndCloseEndsProbes(t *testing.T) {
+	line := startLine(t)
 	const suspect = ids.Node(99)
 	peers := []ids.Node{1, 2, 3}
 	told, unanswered := make(chan ids.Node, len(peers)), make(chan struct{}, 1)
@@ -31,10 +41,10 @@ func TestRumorsSpreadAndCloseEndsProbes(t *testing.T) {
 	for _, id := range peers {
 		var once sync.Once
 		g, err := Start(Config{
-			Self: id, Conn: nc, Subject: "gossip",
+			Self: id, Line: line, Subject: "gossip",
 			Post: func(_, subject string, data []byte) {
 				if !cut.Load() {
-					_ = nc.Publish(subject, data)
+					_ = line.Conn().Publish(subject, data)
 				} else if _, ok := pingIn(data[frameHeader:]); ok {
 					select {
 					case unanswered <- struct{}{}:

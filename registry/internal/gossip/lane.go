@@ -16,13 +16,14 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/troupe-go/troupe/internal/ids"
+	"github.com/troupe-go/troupe/transport/broker"
 )
 
 const (
 	frameHeader = 20
-	maxChunk    = 32 << 10
+	maxChunk    = broker.MinPayload - frameHeader
 	maxStreams  = 64
-	streamQueue = 64 // frames
+	streamQueue = 128 // frames
 )
 
 // A frame is a packet if stream is 0, and otherwise a numbered piece of a stream.
@@ -51,7 +52,7 @@ func parseFrame(b []byte) (frame, bool) {
 type lane struct {
 	cfg      Config
 	ctx      context.Context
-	sub      *nats.Subscription
+	stop     func() // the subscription
 	packets  chan *memberlist.Packet
 	accepted chan net.Conn
 
@@ -63,7 +64,7 @@ type lane struct {
 
 func newLane(ctx context.Context, cfg Config) (l *lane, err error) {
 	l = &lane{cfg: cfg, ctx: ctx, packets: make(chan *memberlist.Packet), accepted: make(chan net.Conn), streams: map[uint64]chan frame{}}
-	l.sub, err = cfg.Conn.Subscribe(cfg.Subject+"."+cfg.Self.String(), l.receive)
+	l.stop, err = cfg.Line.Subscribe(broker.Subscription{Subject: cfg.Subject + "." + cfg.Self.String(), Handle: l.receive})
 	return l, err
 }
 
@@ -196,6 +197,6 @@ func (l *lane) PacketCh() <-chan *memberlist.Packet { return l.packets }
 func (l *lane) StreamCh() <-chan net.Conn           { return l.accepted }
 
 func (l *lane) Shutdown() error {
-	_ = l.sub.Unsubscribe() // fails only if the connection has closed first
+	l.stop()
 	return nil
 }

@@ -1,0 +1,97 @@
+package vault
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/troupe-go/troupe/internal/natstest"
+	"github.com/troupe-go/troupe/registry/internal/natscluster"
+	"github.com/troupe-go/troupe/registry/kv"
+	"github.com/troupe-go/troupe/transport/broker"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func start(t *testing.T, url string) *Vault {
+	b := must(broker.Open(t.Context(), broker.Config{NATS: []string{url}}))
+	t.Cleanup(b.Close)
+	conn := must(kv.Dial(t.Context(), b.Connector(""), nil))
+	t.Cleanup(conn.Close)
+	return New(must(kv.Open(t.Context(), conn, kv.Config{Bucket: "b", Create: true, Timeout: time.Second, Patience: time.Minute})), "test")
+}
+
+func (v *Vault) info(t *testing.T) *jetstream.StreamInfo {
+	return must(v.store.JetStream().Stream(t.Context(), "OBJ_"+v.name)).CachedInfo()
+}
+
+func (v *Vault) keeps(t *testing.T, name string, value []byte) {
+	t.Helper()
+	check(t, v.Put(t.Context(), name, value))
+	if got := must(v.Get(t.Context(), name)); !bytes.Equal(got, value) {
+		t.Fatalf("%d bytes came back as %d", len(value), len(got))
+	}
+}
+
+func TestDeleteLeavesNothing(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), start(t, natstest.Start(t, true))
+	v.keeps(t, "x", bytes.Repeat([]byte("abc"), 200_000))
+	check(t, v.Delete(ctx, "x"))
+	check(t, v.Delete(ctx, "x"))
+	if _, err := v.Get(ctx, "x"); !errors.Is(err, ErrNotFound) || v.info(t).State.Msgs > 0 {
+		t.Fatalf("got %v, with %d messages left", err, v.info(t).State.Msgs)
+	}
+}
+
+func TestOnlyTheLeaderAnswersAndReplicasGrow(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), start(t, natscluster.Start(t)[0].ClientURL())
+	js := v.store.JetStream()
+	made := must(js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: v.name}))
+	must(made.PutString(ctx, "old", "value"))
+	direct := must(js.Conn().SubscribeSync("$JS.API.DIRECT.>"))
+	v.Prepare(ctx)
+	if got := must(v.Get(ctx, "old")); string(got) != "value" {
+		t.Fatalf("got %q", got)
+	}
+	before := v.info(t).State.LastSeq
+	if _, err := v.Get(ctx, "missing"); !errors.Is(err, ErrNotFound) {
+		t.Fatal(err)
+	}
+	info := v.info(t)
+	if reads, _, _ := direct.Pending(); reads > 0 || info.Config.AllowDirect || info.Config.Replicas != 3 || info.State.LastSeq == before {
+		t.Fatalf("%d direct reads, %d replicas, %d writes to confirm the miss", reads, info.Config.Replicas, info.State.LastSeq-before)
+	}
+}
+
+func TestVaultOutlastsALoweredMaxPayload(t *testing.T) {
+	t.Parallel()
+	srv := natstest.Run(t, func(o *server.Options) { o.JetStream = true })
+	v, value := start(t, srv.ClientURL()), bytes.Repeat([]byte("abc"), 100_000)
+	v.keeps(t, "before", value)
+	srv.Reload(func(o *server.Options) { o.MaxPayload = broker.MinPayload })
+	if _, err := v.store.Swap(t.Context(), "k", value, 0); !errors.Is(err, kv.ErrTooLarge) { // it costs the connection
+		t.Fatal(err)
+	}
+	v.keeps(t, "after", value)
+	if got := must(v.Get(t.Context(), "before")); !bytes.Equal(got, value) {
+		t.Fatal("the earlier value changed")
+	}
+}
