@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// MaxSize is the limit on one message argument or result. Callers enforce it.
+	// MaxSize is the limit on one encoded value.
 	MaxSize = 1 << 30
 	// MaxDepth is how many pointers, slices and maps may lie on one path through a value.
 	MaxDepth = 10_000
@@ -80,7 +80,7 @@ func (c *Codec[T]) Plain() bool { return c.root.plain }
 func (c *Codec[T]) HasRefs() bool { return c.refs }
 
 // Size returns an upper bound on the encoded size of v. It is only an estimate for marshalers and
-// references, and for values that Append refuses.
+// references, and for values that Append refuses. It stops counting once past [MaxSize].
 func (c *Codec[T]) Size(v T) int {
 	if c.root.size == nil {
 		return c.root.most
@@ -96,6 +96,9 @@ func (c *Codec[T]) Append(dst []byte, v T, ex Exporter) ([]byte, error) {
 	escape(ex)
 	e := encoder{ex: ex, start: len(dst)}
 	out, err := c.root.enc(hide(&e), dst, c.address(&v))
+	if err == nil && tooLong(len(out)-len(dst)) {
+		err = errTooLarge
+	}
 	if err != nil {
 		return dst, within(err, c.name)
 	}

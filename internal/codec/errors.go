@@ -18,11 +18,12 @@ var (
 	ErrTooLarge = errors.New("value too large")
 
 	errNotOneValue = errors.New("it did not write exactly one msgpack value")
+	errUnread      = errors.New("it left part of the value unread")
 
-	errShort   = fmt.Errorf("%w: it ends in the middle of a value", ErrDamaged)
-	errTooDeep = fmt.Errorf("%w: nested more than %d deep; keep the nodes in a slice", ErrTooLarge, MaxDepth)
-	errTooLong = fmt.Errorf("%w: past msgpack's limit of 4 GiB; send it in pieces", ErrTooLarge)
-	errCycle   = fmt.Errorf("%w: the value contains itself; break the cycle, or tag the pointer back `msgpack:\"-\"`", ErrUnsendable)
+	errShort    = fmt.Errorf("%w: it ends in the middle of a value", ErrDamaged)
+	errTooDeep  = fmt.Errorf("%w: nested more than %d deep; keep the nodes in a slice", ErrTooLarge, MaxDepth)
+	errTooLarge = fmt.Errorf("%w: over %d bytes, with what it shares counted at each use; send it in parts", ErrTooLarge, MaxSize)
+	errCycle    = fmt.Errorf("%w: the value contains itself; break the cycle, or tag the pointer back `msgpack:\"-\"`", ErrUnsendable)
 )
 
 func failf(kind error, format string, args ...any) error {

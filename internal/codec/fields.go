@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -45,8 +44,8 @@ func (c *compiler) fieldsOf(pl *plan, path string) ([]field, error) {
 			return nil, err
 		}
 		f := parseField(sf, tag, inner)
-		if len(f.name) > math.MaxUint8 {
-			return nil, refuse(at, "its name is longer than %d bytes; give it a shorter one in a msgpack tag", math.MaxUint8)
+		if len(f.name) > maxName {
+			return nil, refuse(at, "its name is longer than %d bytes; give it a shorter one in a msgpack tag", maxName)
 		}
 		declared = append(declared, f)
 		pl.plain = pl.plain && inner.plain

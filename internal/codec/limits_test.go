@@ -5,8 +5,10 @@ import (
 	"math/big"
 	"net/netip"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
+	"unsafe"
 )
 
 func TestCyclesAndDepth(t *testing.T) {
@@ -142,4 +144,22 @@ func FuzzDecode(f *testing.F) {
 		settles[[]**int64](t, data, opt)
 		settles[map[string][]string](t, data, opt)
 	})
+}
+
+func TestValueThatSharesItsPartsStopsAtTheLimit(t *testing.T) {
+	type node struct {
+		Text        string
+		Left, Right *node
+	}
+	top := &node{Text: strings.Repeat("x", 1<<20)}
+	for range 64 {
+		top = &node{Left: top, Right: top}
+	}
+	c := must[*node](t)
+	if n := c.Size(top); n <= MaxSize {
+		t.Errorf("it measured %d", n)
+	}
+	e := &encoder{start: 4<<20 - MaxSize} // as if nearly all of the limit were written
+	_, err := c.root.enc(e, nil, unsafe.Pointer(&top))
+	wantError(t, err, ErrTooLarge, "shares")
 }

@@ -67,7 +67,7 @@ func (c *compiler) buildMap(pl *plan, path string) error {
 			return append(b, msgpcode.Nil), nil
 		}
 		m := mapAt(p)
-		if err := e.enter(step{pl, m.UnsafePointer(), 0}); err != nil {
+		if err := e.descend(b, step{pl, m.UnsafePointer(), 0}); err != nil {
 			return b, err
 		}
 		b, err := mp.enc(e, appendMapHeader(b, m.Len()), m)

@@ -94,7 +94,12 @@ func marshalCustom(v any) ([]byte, error) {
 }
 
 func unmarshalCustom(v any, data []byte) error {
-	return v.(msgpack.CustomDecoder).DecodeMsgpack(msgpack.NewDecoder(bytes.NewReader(data)))
+	in := bytes.NewReader(data) // an io.ByteScanner, so the library does not read ahead
+	err := v.(msgpack.CustomDecoder).DecodeMsgpack(msgpack.NewDecoder(in))
+	if err == nil && in.Len() > 0 {
+		return errUnread
+	}
+	return err
 }
 
 func buildMarshaler(pl *plan, m marshaler, path string) error {
@@ -156,8 +161,10 @@ func holdsReference(t reflect.Type, seen map[reflect.Type]bool) bool {
 	}
 	seen[t] = true
 	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+	case reflect.Pointer, reflect.Slice, reflect.Array:
 		return holdsReference(t.Elem(), seen)
+	case reflect.Map:
+		return holdsReference(t.Key(), seen) || holdsReference(t.Elem(), seen)
 	case reflect.Struct:
 		if _, ok := referenceSlot(t); ok {
 			return true

@@ -65,7 +65,7 @@ func appendNumbers(e *encoder, b []byte, kind numberKind, memory []byte) ([]byte
 		return appendBytes(b, memory)
 	}
 	if tooLong(len(memory)) {
-		return b, errTooLong
+		return b, errTooLarge
 	}
 	var zeros [8]byte
 	pad := -(len(b) - e.start + maxExtHeader + 2) & (kind.size() - 1)

@@ -24,7 +24,7 @@ func buildPointer(pl, elem *plan) {
 		if to == nil {
 			return append(b, msgpcode.Nil), nil
 		}
-		if err := e.enter(step{pl, to, 0}); err != nil {
+		if err := e.descend(b, step{pl, to, 0}); err != nil {
 			return b, err
 		}
 		at := len(b)

@@ -40,7 +40,7 @@ func buildSlice(pl, elem *plan) {
 		case kind.raw(h.len):
 			return appendNumbers(e, b, kind, unsafe.Slice((*byte)(h.data), h.len*int(stride)))
 		}
-		if err := e.enter(step{pl, h.data, h.len}); err != nil {
+		if err := e.descend(b, step{pl, h.data, h.len}); err != nil {
 			return b, err
 		}
 		b, err := appendEach(e, b, elem, h.data, h.len)
@@ -134,7 +134,7 @@ func measureEach(s *sizer, elem *plan, p unsafe.Pointer, n int) {
 
 func appendEach(e *encoder, b []byte, elem *plan, p unsafe.Pointer, n int) (_ []byte, err error) {
 	if tooLong(n) {
-		return b, errTooLong
+		return b, errTooLarge
 	}
 	b = appendArrayHeader(b, n)
 	stride := elem.typ.Size()

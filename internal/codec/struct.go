@@ -15,6 +15,9 @@ var (
 	keyOfNonZero = msgpcode.Str32
 )
 
+// maxName is the length of the longest name of a field.
+const maxName = 255
+
 type structPlan struct {
 	typ    reflect.Type
 	fields []field
@@ -201,8 +204,11 @@ func (sp *structPlan) skipUnknown(d *decoder, name []byte, keyCode byte) error {
 	if err := d.skip(d.depth); err != nil {
 		return err
 	}
+	if len(name) > maxName { // a map's key, whose header is wide only because it is long
+		keyCode = 0
+	}
 	if d.opt.DropUnknown || keyCode == keyOfZero || keyCode != keyOfNonZero && looksZero(d.data[at:d.pos]) {
 		return nil
 	}
-	return failf(ErrMismatch, "the sender set the field %q, which %v lacks; add it, or allow unknown fields to be dropped", name[:min(len(name), 255)], sp.typ)
+	return failf(ErrMismatch, "the sender set the field %q, which %v lacks; add it, or allow unknown fields to be dropped", name[:min(len(name), maxName)], sp.typ)
 }

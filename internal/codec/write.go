@@ -30,6 +30,15 @@ type encoder struct {
 	lazy  bool
 }
 
+// descend goes down a step, with b written so far. The caller must leave afterwards. It watches the
+// size because a small value that shares its parts may stand for more bytes than there is memory.
+func (e *encoder) descend(b []byte, at step) error {
+	if tooLong(len(b) - e.start) {
+		return errTooLarge
+	}
+	return e.enter(at)
+}
+
 // sizer is the state of one Size.
 type sizer struct {
 	trail
@@ -39,7 +48,7 @@ type sizer struct {
 
 // descend reports whether to measure what lies at a step. If so, the caller must leave afterwards.
 func (s *sizer) descend(at step) bool {
-	s.stopped = s.stopped || s.enter(at) != nil
+	s.stopped = s.stopped || s.n > MaxSize || s.enter(at) != nil
 	return !s.stopped
 }
 
@@ -77,7 +86,7 @@ func (t *trail) leave() {
 	t.depth--
 }
 
-func tooLong(n int) bool { return uint64(n) > math.MaxUint32-16 }
+func tooLong(n int) bool { return n > MaxSize }
 
 func appendUint(b []byte, n uint64) []byte {
 	switch {
@@ -148,7 +157,7 @@ func appendString(b []byte, s string) ([]byte, error) {
 	case n <= math.MaxUint8:
 		b = append(b, msgpcode.Str8, byte(n))
 	case tooLong(n):
-		return b, errTooLong
+		return b, errTooLarge
 	default:
 		b = appendLength(b, msgpcode.Str16, n)
 	}
@@ -160,7 +169,7 @@ func appendBytes(b, s []byte) ([]byte, error) {
 	case n <= math.MaxUint8:
 		b = append(b, msgpcode.Bin8, byte(n))
 	case tooLong(n):
-		return b, errTooLong
+		return b, errTooLarge
 	default:
 		b = appendLength(b, msgpcode.Bin16, n)
 	}

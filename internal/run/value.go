@@ -48,7 +48,7 @@ func TypeOf[T any](what string) Type[T] {
 func (t Type[T]) Pack(v T, local bool, scratch []byte, ex codec.Exporter) (Value, int, error) {
 	size := t.Size(v)
 	if size > codec.MaxSize {
-		return Value{}, 0, tooLarge(size)
+		return Value{}, 0, fmt.Errorf("%w: a message of %d bytes is over the limit of %d: send it in parts", codec.ErrTooLarge, size, codec.MaxSize)
 	}
 	if local && t.Plain() {
 		return Value{Box: v}, size, nil
@@ -57,15 +57,7 @@ func (t Type[T]) Pack(v T, local bool, scratch []byte, ex codec.Exporter) (Value
 		scratch = make([]byte, 0, size)
 	}
 	data, err := t.Append(scratch[:0], v, ex)
-	if err == nil && len(data) > codec.MaxSize {
-		err = tooLarge(len(data))
-	}
 	return Encoded(data), len(data), err
-}
-
-func tooLarge(size int) error {
-	return fmt.Errorf("%w: a message of %d bytes is over the limit of %d: send it in parts, or as a shared object",
-		codec.ErrTooLarge, size, codec.MaxSize)
 }
 
 // Unpack reverses Pack. If opt.Alias is set, a large value takes over v's bytes.
