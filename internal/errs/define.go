@@ -32,7 +32,7 @@ type errorType struct {
 	name string
 	// encode returns the fields of err if err itself is of the type, or its As method says so.
 	encode func(err error) (fields []byte, ok bool)
-	decode func(fields []byte, opt codec.Options) (error, bool)
+	decode func(fields []byte) (decoded, unfit error)
 	typ    reflect.Type
 }
 
@@ -121,9 +121,12 @@ func DefineType[E error](name string) {
 			fields, err := c.Append(nil, e, nil)
 			return fields, err == nil
 		},
-		decode: func(fields []byte, opt codec.Options) (error, bool) {
-			e, err := c.Decode(fields, opt)
-			return e, err == nil && !isNilPointer(e)
+		decode: func(fields []byte) (decoded, unfit error) {
+			e, err := c.Decode(fields, codec.Options{})
+			if err == nil && isNilPointer(e) {
+				err = fmt.Errorf("%w: a nil %T", codec.ErrDamaged, e)
+			}
+			return e, err
 		},
 	}})
 }

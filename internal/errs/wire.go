@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/troupe-go/troupe/internal/codec"
 )
@@ -106,15 +107,17 @@ func (r record) rebuild() error {
 		return self.sentinel
 	}
 	if self.typ != nil && len(r.Is) == 0 && len(r.Types) == 1 && r.Types[0].Name == r.Self {
-		if e, ok := self.typ.decode(r.Types[0].Fields, codec.Options{}); ok && isLeaf(e) && textOf(e) == r.Text {
+		if e, unfit := self.typ.decode(r.Types[0].Fields); unfit == nil && isLeaf(e) && textOf(e) == r.Text {
 			return e
 		}
 	}
 	c := &composite{text: r.Text, from: &r}
 	for _, t := range r.Types {
 		if typ := lookup(t.Name).typ; typ != nil {
-			if e, ok := typ.decode(t.Fields, codec.Options{DropUnknown: true}); ok {
+			if e, unfit := typ.decode(t.Fields); unfit == nil {
 				c.parts = append(c.parts, e)
+			} else {
+				c.explain(t.Name, unfit)
 			}
 		}
 	}
@@ -124,6 +127,15 @@ func (r record) rebuild() error {
 		}
 	}
 	return c
+}
+
+// explain says why c does not match a type that its sender's version of it did.
+func (c *composite) explain(name string, unfit error) {
+	note := fmt.Sprintf(" (error type %q cannot be read here: %v)", name, unfit)
+	if !strings.Contains(c.text, note) && len(c.text)+len(note) <= maxText { // it may have come through here before
+		c.text += note
+	}
+	c.parts = append(c.parts, codec.ErrMismatch)
 }
 
 // isLeaf reports whether errors.Is and errors.As would run none of err's code.
