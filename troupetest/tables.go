@@ -40,6 +40,15 @@ func (c counts) nonzero() counts {
 	return c
 }
 
+// Leftovers returns the tables of a node that would be empty if it had no work and
+// nobody held a ref, with their sizes. It is for tests whose nodes are in other processes.
+func Leftovers(node *troupe.Node) map[string]int {
+	s := node.Stats()
+	all := unfinished(s)
+	maps.Copy(all, stored(s))
+	return all.nonzero()
+}
+
 // held returns what must be zero on a closed node.
 func held(s troupe.Stats) counts {
 	all := counts{
