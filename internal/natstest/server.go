@@ -18,7 +18,7 @@ type Server struct {
 func Run(t testing.TB, change func(*server.Options)) *Server {
 	t.Helper()
 	s := &Server{t: t, opts: &server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true}}
-	if change(s.opts); s.opts.JetStream {
+	if change(s.opts); s.opts.JetStream && s.opts.StoreDir == "" {
 		s.opts.StoreDir = t.TempDir()
 	}
 	t.Cleanup(s.stop)

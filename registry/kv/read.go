@@ -49,7 +49,7 @@ func (s *Store) read(ctx context.Context, key string) (it Item, err error) {
 		return Item{}, err
 	}
 	if it.Deleted {
-		s.removeMarker(ctx, it.Revision)
+		s.removeMarker(ctx, key, it.Revision)
 	}
 	if it.Deleted || it.Revision == 0 {
 		return Item{}, ErrNotFound

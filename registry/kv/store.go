@@ -121,6 +121,12 @@ func (s *Store) bind(ctx context.Context, settleForOne bool) error {
 		return final{fmt.Errorf("bucket %s was not made by Troupe, or NATS is older than 2.10: use another Cluster name, or upgrade NATS", s.cfg.Bucket)}
 	}
 	s.durable = info.Config.Storage == jetstream.FileStorage
+	if want := keepOne(s.durable); info.Config.MaxMsgsPerSubject != want {
+		info.Config.MaxMsgsPerSubject = want
+		if _, err := s.JetStream().UpdateStream(ctx, info.Config); err != nil {
+			return err
+		}
+	}
 	if s.cfg.Create && info.Config.Replicas < 3 && s.clustered() && len(s.conn.NATS().Servers()) >= 3 {
 		grown := info.Config
 		grown.Replicas = 3
@@ -132,13 +138,24 @@ func (s *Store) bind(ctx context.Context, settleForOne bool) error {
 	return nil
 }
 
+// keepOne returns a stream's limit of messages for each key. On disk there is none,
+// and each write rolls up the one before. NATS does not record what a limit removes,
+// but applies the limit again after a crash, so a key's last value would come back
+// once its delete marker had gone.
+func keepOne(onDisk bool) int64 {
+	if onDisk {
+		return -1
+	}
+	return 1
+}
+
 func (s *Store) clustered() bool { return s.conn.NATS().ConnectedClusterName() != "" }
 
 func (s *Store) create(ctx context.Context, settleForOne bool) (*jetstream.StreamInfo, error) {
 	cfg := jetstream.StreamConfig{
 		Name:              s.stream,
 		Subjects:          []string{s.subjects + ">"},
-		MaxMsgsPerSubject: 1,
+		MaxMsgsPerSubject: keepOne(!s.cfg.Memory),
 		Discard:           jetstream.DiscardNew,
 		AllowRollup:       true,
 		Replicas:          1,

@@ -32,15 +32,16 @@ func (s *Store) Delete(ctx context.Context, key string, revision uint64) error {
 	// Only a write is ordered with other writes, so a marker goes in first.
 	marker, err := s.newWrite(kindMarker, key, nil, revision).Do(ctx)
 	if err == nil && marker != 0 {
-		s.removeMarker(context.WithoutCancel(ctx), marker)
+		s.removeMarker(context.WithoutCancel(ctx), key, marker)
 	}
 	return err
 }
 
-// removeMarker tries once. A marker that it leaves is removed by whoever next reads it.
-func (s *Store) removeMarker(ctx context.Context, revision uint64) {
+// removeMarker removes a key's revisions up to a marker. It tries once: a marker that
+// it leaves is removed by whoever next reads it.
+func (s *Store) removeMarker(ctx context.Context, key string, revision uint64) {
 	_ = s.once(ctx, s.checked(func(ctx context.Context) error {
-		return s.api(ctx, "STREAM.MSG.DELETE", map[string]any{"seq": revision, "no_erase": true}, new(response))
+		return s.api(ctx, "STREAM.PURGE", map[string]any{"filter": s.subjects + key, "seq": revision + 1}, new(response))
 	}))
 }
 
@@ -156,6 +157,9 @@ func (w *Write) publish(ctx context.Context) error {
 	}}
 	if w.marker {
 		msg.Header.Set("KV-Operation", "DEL")
+	}
+	if w.s.durable && w.expect != 0 { // see keepOne
+		msg.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
 	}
 	var ack response
 	err := w.s.request(ctx, msg, &ack)

@@ -111,9 +111,10 @@ func Check(ops []*Op) []Violation {
 	groups := map[subject][]*Op{}
 	var steps []*Op
 	for _, o := range ops {
-		switch {
-		case o.Outcome == Wrong:
+		if o.Outcome == Wrong {
 			c.report("a wrong answer, or an error that is not allowed", o)
+		}
+		switch {
 		case o.Step != nil:
 			steps = append(steps, o)
 		case o.List != nil, o.Holder != nil:
