@@ -68,7 +68,8 @@ type Config struct {
 	// be rebuilt. The default is 1 GiB.
 	LineageMemory int64
 	// MaxPending is how many tasks, and calls made with Go, may be unfinished
-	// before Go waits. The default is 2,097,152.
+	// before Go waits. The default is 2,097,152, or one for each 7 KiB of the
+	// memory that the machine or its cgroup allows if that is fewer.
 	MaxPending int
 	// Serve is code for this node only, from a definition's With method.
 	Serve []Impl
@@ -178,7 +179,6 @@ func (c Config) withDefaults() Config {
 	c.PlacementTimeout = cmp.Or(c.PlacementTimeout, 10*time.Second)
 	c.CloseTimeout = cmp.Or(c.CloseTimeout, 10*time.Second)
 	c.LineageMemory = cmp.Or(c.LineageMemory, 1<<30)
-	c.MaxPending = cmp.Or(c.MaxPending, 1<<21)
 	c.CPUs = cmp.Or(c.CPUs, float64(runtime.GOMAXPROCS(0)))
 	c.Resources, c.Labels = maps.Clone(c.Resources), maps.Clone(c.Labels)
 	return c

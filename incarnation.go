@@ -9,7 +9,6 @@ import (
 	"time"
 
 	actorengine "github.com/troupe-go/troupe/actors/engine"
-	"github.com/troupe-go/troupe/internal/credit"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/intercept"
 	"github.com/troupe-go/troupe/internal/meter"
@@ -29,8 +28,6 @@ const (
 	// noticeWait bounds each notice that a closing node gives the store. Without
 	// it the cluster learns the same from the lease.
 	noticeWait = time.Second
-	// maxPendingBytes bounds the arguments of unfinished work.
-	maxPendingBytes = 1 << 30
 )
 
 // incarnation is the parts of a node that end when it is declared dead.
@@ -76,7 +73,7 @@ func (n *Node) join(ctx context.Context, seeds []string) error {
 		return fmt.Errorf("Config.SpillDir: %w", err)
 	}
 	i.lineage = lineage.New(lineage.Config{
-		Objects: i.objects, Pending: credit.Limit{Count: cfg.MaxPending, Bytes: maxPendingBytes}, Budget: cfg.LineageMemory,
+		Objects: i.objects, Pending: cfg.pendingLimit(), Budget: cfg.LineageMemory,
 		Meters: meters, NodeName: reg.NameOf, Inside: func(ctx context.Context) bool { return From(ctx) == n }, Log: n.log,
 	})
 	ledger := place.NewLedger(place.Offer(cfg.CPUs, cfg.Resources))

@@ -21,11 +21,12 @@ func (tb *Table) Attempt(t *Task) Ticket {
 	t.Attempt++
 	ticket := Ticket{ID: t.ID, Attempt: t.Attempt, Runs: t.reruns + 1, Baggage: t.baggage, Deadline: t.deadline}
 	if m := t.many; m != nil {
-		m.count, m.digest, ticket.Many = 0, 0, true
+		m.count, m.digest, m.owedCount, m.owedBytes = 0, 0, 0, 0
+		ticket.Many, ticket.Window = true, splitWindow
 		if ticket.Want = m.want; m.stream != nil {
 			ticket.Window, ticket.Replay = t.Runner.Spec().Window, m.stream.received
 			ticket.OnlyReplay = t.complete
-			m.stream.restarted()
+			m.stream.fresh = m.stream.received
 		}
 	}
 	return ticket
@@ -63,13 +64,6 @@ func (tb *Table) endAttempt(t *Task, abandoned bool) {
 	if m := t.many; m != nil && abandoned {
 		tb.discardStash(t)
 	}
-}
-
-func (tb *Table) discardStash(t *Task) {
-	for i, v := range t.many.stash {
-		tb.objects.Discard(resultID(t.ID, i), v)
-	}
-	t.many.stash = nil
 }
 
 // Requeue takes back a task that its node has returned unstarted.
@@ -190,8 +184,7 @@ func isLarge(v run.Value) bool {
 
 // accept settles a task's results, or says why they will not do.
 func (tb *Table) accept(t *Task, v run.Value) error {
-	m, values := t.many, []run.Value{v}
-	digest := uint64(0)
+	m, digest := t.many, uint64(0)
 	switch {
 	case m == nil:
 		if t.complete || isLarge(v) {
@@ -202,21 +195,24 @@ func (tb *Table) accept(t *Task, v run.Value) error {
 	case m.count != m.want:
 		return fmt.Errorf("%w: it yielded %d, and Split asked for %d", ErrWrongCount, m.count, m.want)
 	default:
-		values, digest, m.stash = m.stash, m.digest, nil
+		digest = m.digest
 	}
-	var err error
 	if t.complete && digest != t.digest && !t.Runner.Spec().AnyRun && tb.shown(t) {
-		err = diverged()
+		tb.objects.Discard(t.ID, v) // a Split's stash goes as the task fails
+		return diverged()
 	}
-	for i, v := range values {
-		if err != nil {
-			tb.objects.Discard(resultID(t.ID, i), v)
-			continue
-		}
-		t.stored, t.digest = t.stored || isLarge(v), digest
-		tb.objects.Fulfil(resultID(t.ID, i), v)
+	if t.digest = digest; m == nil {
+		t.stored = t.stored || isLarge(v)
+		tb.objects.Fulfil(t.ID, v)
+		return nil
 	}
-	return err
+	stash := m.stash
+	m.stash = nil
+	for i, s := range stash {
+		t.stored = t.stored || isLarge(s.Value)
+		tb.objects.Commit(resultID(t.ID, i), s)
+	}
+	return nil
 }
 
 func diverged() error {

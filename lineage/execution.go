@@ -189,13 +189,8 @@ func Yield[T any](ctx context.Context, x *Execution, t run.Type[T], item T) erro
 	}
 	e.Lock()
 	defer e.Unlock()
-	if size := sizeOf(v); x.Want == 0 && x.items >= x.Replay && !x.stopped && !x.ended && !x.window.TryTake(x.Window, size) {
-		e.Unlock()
-		blocked := run.Block(ctx)
-		if e.Lock(); !x.window.TryTake(x.Window, size) {
-			err = x.window.Wait(ctx, e, x.Window, size)
-		}
-		e.After(blocked.Unblock)
+	if x.items >= x.Replay && !x.stopped && !x.ended {
+		err = x.awaitCredit(ctx, v)
 	}
 	if err == nil && (x.stopped || x.ended) {
 		err = context.Canceled
@@ -207,6 +202,28 @@ func Yield[T any](ctx context.Context, x *Execution, t run.Type[T], item T) erro
 	x.send(opItem, v)
 	x.items++
 	return nil
+}
+
+// awaitCredit releases the lock while it waits. A Split waits only for the link,
+// so it keeps its CPU.
+func (x *Execution) awaitCredit(ctx context.Context, v run.Value) error {
+	e, size := x.table.objects, len(v.Data())
+	if x.Want == 0 {
+		size = sizeOf(v)
+	}
+	if x.window.TryTake(x.Window, size) {
+		return nil
+	}
+	if x.Want == 0 {
+		e.Unlock()
+		blocked := run.Block(ctx)
+		e.Lock()
+		defer e.After(blocked.Unblock)
+		if x.window.TryTake(x.Window, size) {
+			return nil
+		}
+	}
+	return x.window.Wait(ctx, e, x.Window, size)
 }
 
 func (x *Execution) overran() error {

@@ -21,6 +21,7 @@ var errNoRebuild = errors.New("the work is not to be rerun")
 
 type pin struct {
 	inputs []input // one for each ref in the argument
+	bytes  int64   // that it counts, besides the inputs
 	listed bool
 }
 
@@ -38,8 +39,8 @@ func (tb *Table) keepOrForget(t *Task) {
 	p := objects.ParcelOf(t.Arg)
 	wanted := t.stored && t.dropped == nil && t.Runner.Spec().Rebuild && t.live+t.dependents > 0
 	if wanted && t.pin == nil {
-		t.pin = new(pin)
-		tb.pinnedBytes += int64(t.size + taskCharge)
+		t.pin = &pin{bytes: int64(len(t.Arg.Data()) + taskCharge)}
+		tb.pinnedBytes += t.pin.bytes
 		if p != nil {
 			for _, o := range p.Refs {
 				t.pin.inputs = append(t.pin.inputs, tb.pinInput(o))
@@ -91,7 +92,7 @@ func (tb *Table) unpin(t *Task, why error) {
 	if pin.listed {
 		tb.pinned.remove(t)
 	}
-	tb.pinnedBytes -= int64(t.size + taskCharge)
+	tb.pinnedBytes -= pin.bytes
 	for _, in := range pin.inputs {
 		if in.producer != nil {
 			in.producer.dependents--

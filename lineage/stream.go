@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe-go/troupe/internal/codec"
+	"github.com/troupe-go/troupe/internal/credit"
 	"github.com/troupe-go/troupe/internal/ring"
 	"github.com/troupe-go/troupe/internal/run"
 	"github.com/troupe-go/troupe/internal/wire"
@@ -23,21 +24,18 @@ type Stream struct {
 	digest   uint64         // of those
 	large    map[int]uint32 // checksums of the items that can be lost
 
-	fresh       int // index of the first item that the present attempt holds credit for
-	count, size int // consumed, and not yet credited
-	reading     bool
-	closed      bool
-	ended       bool
-	err         error
-	wake        chan struct{}
+	fresh   int // index of the first item that the present attempt holds credit for
+	reading bool
+	closed  bool
+	ended   bool
+	err     error
+	wake    chan struct{}
 }
 
 type item struct {
 	object *objects.Object // with a hold
 	size   int
 }
-
-func (s *Stream) restarted() { s.fresh, s.count, s.size = s.received, 0, 0 }
 
 func sizeOf(v run.Value) int {
 	if isLarge(v) {
@@ -53,7 +51,7 @@ func (tb *Table) take(t *Task, v run.Value) {
 	m.count, m.digest = m.count+1, mix(m.digest, v)
 	s := m.stream
 	if s == nil {
-		m.stash = append(m.stash, v)
+		tb.stash(t, v)
 		return
 	}
 	lenient := t.Runner.Spec().AnyRun
@@ -147,7 +145,7 @@ func (s *Stream) Next(ctx context.Context) (*objects.Object, error) {
 			t.read = true
 			return nil, s.err
 		}
-		s.repay()
+		t.repay()
 		wake := make(chan struct{})
 		s.wake = wake
 		e.Unlock()
@@ -158,19 +156,24 @@ func (s *Stream) Next(ctx context.Context) (*objects.Object, error) {
 	}
 	next := s.items.Pop()
 	if s.received-s.items.Len() > s.fresh {
-		s.count, s.size = s.count+1, s.size+next.size
-		if w := t.Runner.Spec().Window; 4*s.count >= w.Count || 4*s.size >= w.Bytes {
-			s.repay()
-		}
+		t.consumed(t.Runner.Spec().Window, next.size)
 	}
 	return next.object, nil
 }
 
-func (s *Stream) repay() {
-	if t := s.task; s.count > 0 && t.Node != 0 {
+// consumed owes the producer credit for an item, and pays a quarter of a window at a time.
+func (t *Task) consumed(w credit.Limit, size int) {
+	m := t.many
+	if m.owedCount, m.owedBytes = m.owedCount+1, m.owedBytes+size; 4*m.owedCount >= w.Count || 4*m.owedBytes >= w.Bytes {
+		t.repay()
+	}
+}
+
+func (t *Task) repay() {
+	if m := t.many; m.owedCount > 0 && t.Node != 0 {
 		head := appendAttempt(nil, opCredit, t.ID, t.Attempt)
-		s.Engine().Send(t.Node, wire.AppendUint(wire.AppendUint(head, uint64(s.count)), uint64(s.size)), nil)
-		s.count, s.size = 0, 0
+		t.table.objects.Send(t.Node, wire.AppendUint(wire.AppendUint(head, uint64(m.owedCount)), uint64(m.owedBytes)), nil)
+		m.owedCount, m.owedBytes = 0, 0
 	}
 }
 

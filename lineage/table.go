@@ -19,6 +19,9 @@ import (
 const (
 	// MaxSplit is the most results that a task may declare.
 	MaxSplit = 1 << 20
+	// leastStored is how many stored arguments of any size may be pending, so that
+	// tasks with very large ones still run side by side.
+	leastStored = 256
 )
 
 // Config is what a Table needs.
@@ -74,6 +77,7 @@ type Submission struct {
 	Runner  Runner
 	Arg     run.Value // the table takes over its holds
 	Size    int
+	Stored  int   // the size of an argument that was put in the store for this work
 	Err     error // fails the work at once
 	Site    run.Site
 }
@@ -136,7 +140,8 @@ func (tb *Table) room(ctx context.Context) *credit.Window {
 
 // enter makes a task, once there is room for it.
 func (tb *Table) enter(ctx context.Context, s *Submission, id ids.ID, m *many) *Task {
-	t := &Task{ID: id, Arg: s.Arg, Runner: s.Runner, table: tb, site: s.Site, baggage: s.Baggage, size: s.Size, many: m, live: 1}
+	t := &Task{ID: id, Arg: s.Arg, Runner: s.Runner, table: tb, site: s.Site, baggage: s.Baggage, many: m, live: 1}
+	t.size = s.Size + min(s.Stored, tb.cfg.Pending.Bytes/leastStored)
 	if t.window = tb.room(ctx); !t.window.TryTake(tb.cfg.Pending, t.size) {
 		tb.objects.Unlock()
 		blocked := run.Block(ctx)

@@ -116,7 +116,7 @@ type Task struct {
 	losses   int32
 	errors   int32
 	reruns   int32 // unlike Attempt, it leaves out those that never started
-	size     int   // of the argument
+	size     int   // what the argument counts in the window
 	many     *many
 	failure  error // that nobody has read; while it is active, the last that was retried
 	baggage  string
@@ -152,11 +152,13 @@ type Dispatch struct {
 
 // many is what a Split or a stream has besides.
 type many struct {
-	want   int         // of a Split; 0 in a stream
-	count  int         // items of the present attempt
-	digest uint64      // of those
-	stash  []run.Value // a Split's, until it is known to have the right count
+	want   int              // of a Split; 0 in a stream
+	count  int              // items of the present attempt
+	digest uint64           // of those
+	stash  []objects.Staged // a Split's, until it is known to have the right count
 	stream *Stream
+
+	owedCount, owedBytes int // consumed, and not yet credited
 }
 
 // Single reports whether the task has exactly one result.

@@ -76,6 +76,7 @@ func (f *function[A, R]) byValue(ctx context.Context, e *engine.Engine, arg A, o
 		var o *objectengine.Object
 		if o, s.Err = objectengine.Put(ctx, e.Objects(), f.arg, arg, site); s.Err == nil {
 			s.Arg.Box = &objectengine.Parcel{Refs: []*objectengine.Object{o}, Deps: []bool{true}, ByRef: true}
+			s.Stored = f.arg.Size(arg)
 		}
 	}
 	return s

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/troupe-go/troupe/internal/ids"
-	"github.com/troupe-go/troupe/internal/run"
 )
 
 // Anchor is the Producer of an object with no value, which stands for something
@@ -22,7 +21,7 @@ func (e *Engine) NewAnchor(freed Anchor) *Object {
 	id := e.NewIDs(1)
 	id.Seq |= anchorBit
 	o := e.Promise(id, freed, 0)
-	e.fulfil(o, run.Value{})
+	e.fulfil(o, Staged{})
 	return o
 }
 

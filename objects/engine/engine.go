@@ -147,6 +147,7 @@ func (e *Engine) Unlock() {
 			panic(err) // this node cannot read what it wrote
 		}
 	}
+	e.chargeRecords()
 	after := e.after
 	e.after = nil
 	e.mu.Unlock()

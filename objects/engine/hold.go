@@ -179,7 +179,7 @@ func Put[T any](ctx context.Context, e *Engine, t run.Type[T], v T, site run.Sit
 		e.Discard(id, packed)
 		return nil, err
 	}
-	e.fulfil(o, packed)
+	e.fulfil(o, Staged{Value: packed})
 	return o, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/run"
 	"github.com/troupe-go/troupe/objects/refcount"
+	"github.com/troupe-go/troupe/objects/store"
 )
 
 // Producer is the work that makes an owned object. It is called under the lock.
@@ -192,20 +193,27 @@ func siteOf(o *Object) string {
 // holds. A value that is not needed is dropped, or kept as one more copy. Hold
 // the lock.
 func (e *Engine) Fulfil(id ids.ID, v run.Value) {
-	o := e.table.Find(id)
-	if o == nil || o.Owner != e.self || Settled(o) || o.Value.producer() == nil {
+	if o := e.awaiting(id); o == nil {
 		e.Discard(id, v)
 	} else if err := e.refuse(len(v.Data())); err != nil {
 		e.Discard(id, v)
 		e.fail(o, o.Value.producer().Blame(fmt.Errorf("%s cannot be stored: %w", describe(o), err)))
 	} else {
-		e.fulfil(o, v)
+		e.fulfil(o, Staged{Value: v})
 	}
 }
 
-func (e *Engine) fulfil(o *Object, v run.Value) {
+// awaiting returns the owned object with an ID if it needs a result, or else nil.
+func (e *Engine) awaiting(id ids.ID) *Object {
+	if o := e.table.Find(id); o != nil && o.Owner == e.self && !Settled(o) && o.Value.producer() != nil {
+		return o
+	}
+	return nil
+}
+
+func (e *Engine) fulfil(o *Object, s Staged) {
 	var refs []*Object
-	p := ParcelOf(v)
+	p := ParcelOf(s.Value)
 	if p != nil {
 		refs, p.Refs = p.Refs, nil
 	}
@@ -214,8 +222,10 @@ func (e *Engine) fulfil(o *Object, v run.Value) {
 		d := o.Value.more()
 		d.size, d.sum = p.Size, p.Sum
 		e.addPlace(o, place{p.At, p.Sum})
+	} else if s.blob != nil {
+		e.keepBlob(o, s.blob)
 	} else {
-		e.keepInline(o, v.Data())
+		e.keepInline(o, s.Value.Data())
 	}
 	o.Value.state = ready
 	if o.Value.detail != nil {
@@ -257,15 +267,18 @@ func (e *Engine) keepInline(o *Object, data []byte) {
 		o.Value.setData(data)
 		return
 	}
+	if e.keepBlob(o, e.store.Add(data, o.Owner != e.self)); o.Owner == e.self {
+		e.checkRoom()
+	}
+}
+
+func (e *Engine) keepBlob(o *Object, blob *store.Blob) {
 	d := o.Value.more()
-	d.size = len(data)
+	d.size = blob.Size()
 	if o.Owner == e.self {
 		e.addPlace(o, place{e.self, d.sum})
 	}
-	e.keep(o.ID, &replica{blob: e.store.Add(data, o.Owner != e.self), sum: d.sum, owner: o.Owner, private: o.Owner != e.self})
-	if o.Owner == e.self {
-		e.checkRoom()
-	}
+	e.keep(o.ID, &replica{blob: blob, sum: d.sum, owner: o.Owner, private: o.Owner != e.self})
 }
 
 // Fail gives an owned object an error, unless it has settled. Hold the lock.

@@ -15,12 +15,29 @@ import (
 	"github.com/troupe-go/troupe/objects/store"
 )
 
+const (
+	// The resident memory of a record with its ref, and what a stored value adds.
+	recordCost, replicaCost = 280, 240
+	chargeStep              = 256 << 10
+)
+
 type room struct {
+	charged int // what the store was last told that the records take
+
 	crowded bool  // this node's producers have been told to wait
 	broken  error // why no room could be made, the last time
 
 	stalls  map[ids.Node]chan struct{} // by owner; closed when it has room
 	stalled atomic.Bool                // there are some
+}
+
+// chargeRecords has the store make room for the records, which cannot spill.
+func (e *Engine) chargeRecords() {
+	cost := e.table.Len()*recordCost + len(e.copies)*replicaCost
+	if change := cost - e.room.charged; change > chargeStep || change < -chargeStep {
+		e.room.charged = cost
+		e.store.Charge(int64(cost))
+	}
 }
 
 func (e *Engine) overfull() bool {

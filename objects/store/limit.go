@@ -15,7 +15,8 @@ const (
 	assumedMemory = 8 << 30 // where the system does not say
 )
 
-var defaultMemory = sync.OnceValue(func() int64 {
+// DefaultMemory returns the limit of a store that is given none.
+var DefaultMemory = sync.OnceValue(func() int64 {
 	return max(allowedMemory(os.DirFS("/"), machineMemory())/100*defaultShare, 1)
 })
 

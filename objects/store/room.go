@@ -27,9 +27,9 @@ type waiter struct {
 
 func (w *waiter) cost() int64 { return int64(slotFor(w.size)) }
 
-// budget is the limit less the Blob structs themselves, which may take up to half of it.
+// budget is the limit less the charge and the Blob structs themselves, which may take up to half of it.
 func (s *Store) budget() int64 {
-	return s.cfg.Memory - min(int64(s.stats.Blobs)*blobCost, s.cfg.Memory/2)
+	return s.cfg.Memory - min(s.charge+int64(s.stats.Blobs)*blobCost, s.cfg.Memory/2)
 }
 
 // reserve returns a cell, or nil if no room can be made. It releases the lock while it waits.

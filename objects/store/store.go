@@ -67,6 +67,7 @@ type Store struct {
 	closed bool
 	stats  Stats
 	arena  arena
+	charge int64
 
 	// A blob that is in memory, unpinned and not being written is in exactly one of these.
 	copies, clean, dirty lru
@@ -94,7 +95,7 @@ func Open(cfg Config) (*Store, error) {
 		return nil, fmt.Errorf("ObjectMemory is %d: give a number of bytes, or 0 for the default", cfg.Memory)
 	}
 	if cfg.Memory == 0 {
-		cfg.Memory = defaultMemory()
+		cfg.Memory = DefaultMemory()
 	}
 	dir, err := newDirectory(cfg.Dir)
 	if err != nil {
@@ -132,6 +133,17 @@ func (s *Store) Close() {
 			s.cfg.Log.Warn().Err(err).Msg("cannot remove the spill directory")
 		}
 	})
+}
+
+// Charge says how much memory the caller uses to keep track of its values. Blobs make way for it,
+// and a charge that grows past what they can make up for counts as pressure.
+func (s *Store) Charge(bytes int64) {
+	s.mu.Lock()
+	defer s.unlock()
+	if bytes > s.charge && bytes > s.cfg.Memory/2 {
+		s.press()
+	}
+	s.charge = bytes
 }
 
 // Stats returns the current figures.
