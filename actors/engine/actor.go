@@ -18,6 +18,7 @@ import (
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/meter"
 	"github.com/troupe-go/troupe/internal/run"
+	"github.com/troupe-go/troupe/internal/throttle"
 	"github.com/troupe-go/troupe/mailbox"
 	objects "github.com/troupe-go/troupe/objects/engine"
 	"github.com/troupe-go/troupe/registry"
@@ -339,34 +340,47 @@ func (a *actor) turn(r *runner, m *message, left int) {
 	defer func() {
 		if !finished {
 			t.signal.Return()
+			t.place.Drop()
 			a.crash(m, errs.Recovered(recover()))
 		}
 	}()
-	r.ran++
-	sample := a.kind.meter.Begin(&r.dice)
-	result, err := m.method.Invoke(ctx, a.state, m.arg, io)
-	if a.kind.meter.End(sample); err != nil {
-		a.kind.meter.Errors.Add(1)
+	var result run.Value
+	var err error
+	if r.ran == 0 && throttle.Look() || throttle.Crowded() {
+		err = t.queue(m.method)
+	}
+	own := err != nil
+	if own {
+		e.cfg.Objects.Drop(m.arg)
+		err = notDelivered(err)
+	} else {
+		r.ran++
+		sample := a.kind.meter.Begin(&r.dice)
+		result, err = m.method.Invoke(ctx, a.state, m.arg, io)
+		if a.kind.meter.End(sample); err != nil {
+			a.kind.meter.Errors.Add(1)
+		}
 	}
 	var unsaved error
 	if a.is(persistent) {
 		unsaved = a.capture()
 	}
 	finished = true
-	if t.signal.Return(); a.kind.Idle > 0 && !m.method.background {
+	t.signal.Return()
+	if t.place.Drop(); a.kind.Idle > 0 && !m.method.background {
 		a.touch()
 	}
 	if io.Refused {
-		err = notDelivered(fmt.Errorf("the argument of %s.%s: %w", a.kind.typ.Name, m.method.Name, err))
+		own, err = true, notDelivered(fmt.Errorf("the argument of %s.%s: %w", a.kind.typ.Name, m.method.Name, err))
 	}
 	switch {
 	case unsaved != nil:
 		e.cfg.Objects.Drop(result)
 		a.fail(m, fmt.Errorf("after %s: %w", m.method.Name, unsaved))
 	case a.is(persistent):
-		a.more().durable.Load().hold(answer{*m, result, errs.Copy(err), io.Refused})
+		a.more().durable.Load().hold(answer{*m, result, errs.Copy(err), own})
 	case m.call != nil || err != nil:
-		a.finish(m, result, err, io.Refused, left == 0)
+		a.finish(m, result, err, own, left == 0)
 	}
 }
 

@@ -90,7 +90,8 @@ func (h *Handle) Call(ctx context.Context, m *Method, pack Packer) (run.Value, e
 	}
 	blocked := run.Block(ctx)
 	v, err, abandoned := w.wait(ctx, c)
-	if blocked.Unblock(); !abandoned {
+	blocked.Unblock()
+	if run.Resume(ctx); !abandoned {
 		return v, err
 	}
 	if c.withdraw(h.Engine(), errors.Is(err, context.Canceled)) { // the turn keeps the deadline itself

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/place"
 	"github.com/troupe-go/troupe/internal/run"
+	"github.com/troupe-go/troupe/internal/throttle"
 	"github.com/troupe-go/troupe/registry"
 	"github.com/troupe-go/troupe/transport"
 )
@@ -264,6 +265,11 @@ func (a *actor) construct(m *message) {
 	c, store := m.arg.Box.(*construction), a.kind.engine.cfg.Objects
 	defer store.Drop(c.arg)
 	defer a.flags.And(^constructing)
+	if throttle.Look() {
+		var place throttle.Place
+		place.Take(&a.kind.typ.building, nil)
+		defer place.Drop()
+	}
 	if !a.begin(m) {
 		return
 	}

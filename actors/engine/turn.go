@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/run"
+	"github.com/troupe-go/troupe/internal/throttle"
 	"github.com/troupe-go/troupe/lineage"
 )
 
@@ -63,6 +64,7 @@ func (l *life) within() (*actor, bool, []hop) {
 type turn struct {
 	actor  *actor
 	signal run.Signal
+	place  throttle.Place
 }
 
 func (t *turn) Parent() context.Context     { return t.actor.life.Load() }
@@ -72,10 +74,30 @@ func (t *turn) Err() error                  { return t.signal.Context(t).Err() }
 func (t *turn) Value(key any) any           { return t.value(t, key) }
 
 func (t *turn) value(s scope, key any) any {
-	if key == (scopeKey{}) {
+	switch key.(type) {
+	case scopeKey:
 		return s
+	case run.ThrottledKey:
+		return t
 	}
 	return t.signal.Value(key, t.actor.kind.engine.cfg.Values)
+}
+
+// Throttle implements run.Throttled.
+func (t *turn) Throttle() (*throttle.Place, *throttle.Line, *run.Signal) {
+	return &t.place, &t.actor.kind.typ.resuming, &t.signal
+}
+
+// queue waits for a place in a crowded process, and returns why the turn may no
+// longer run, if it may not.
+func (t *turn) queue(m *Method) error {
+	a := t.actor
+	if t.place.Take(&m.line, nil); a.is(dead) {
+		return a.death()
+	} else if a.kind.Named {
+		return a.awaitLease()
+	}
+	return nil
 }
 
 func (t *turn) within() (*actor, bool, []hop) { return t.actor, !t.signal.Returned(), nil }

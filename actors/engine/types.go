@@ -20,6 +20,7 @@ import (
 	"github.com/troupe-go/troupe/internal/intercept"
 	"github.com/troupe-go/troupe/internal/place"
 	"github.com/troupe-go/troupe/internal/run"
+	"github.com/troupe-go/troupe/internal/throttle"
 	"github.com/troupe-go/troupe/lineage"
 	objects "github.com/troupe-go/troupe/objects/engine"
 	"github.com/troupe-go/troupe/transport"
@@ -75,10 +76,11 @@ type Constructor func(ctx context.Context, e *objects.Engine, arg run.Value, opt
 
 // Type is a kind of actor.
 type Type struct {
-	Name    string
-	Options Options
-	Code    defs.Slot[Constructor]
-	methods defs.Table[Method]
+	Name               string
+	Options            Options
+	Code               defs.Slot[Constructor]
+	building, resuming throttle.Line // constructors, and turns that have waited
+	methods            defs.Table[Method]
 }
 
 var types defs.Table[Type]
@@ -106,6 +108,7 @@ type Method struct {
 	// CallJSON is nil for a stream.
 	CallJSON func(ctx context.Context, h *Handle, arg []byte) ([]byte, error)
 
+	line       throttle.Line
 	background bool // its turns do not keep the actor from being idle
 
 	// system, if set, is the engine's own work, which takes its turn in the

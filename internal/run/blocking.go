@@ -1,6 +1,10 @@
 package run
 
-import "context"
+import (
+	"context"
+
+	"github.com/troupe-go/troupe/internal/throttle"
+)
 
 // Blocker is told when code waits for other work, so that a task can give its
 // CPU back meanwhile.
@@ -19,6 +23,12 @@ func (nobody) Unblock() {}
 
 // Block says that code with ctx is about to wait. Call Unblock on the result after.
 func Block(ctx context.Context) Blocker {
+	if throttle.Crowded() {
+		if t, ok := ctx.Value(ThrottledKey{}).(Throttled); ok {
+			place, _, _ := t.Throttle()
+			place.Drop()
+		}
+	}
 	b, ok := ctx.Value(BlockerKey{}).(Blocker)
 	if !ok {
 		return nobody{}
@@ -27,8 +37,30 @@ func Block(ctx context.Context) Blocker {
 	return b
 }
 
+// Throttled is a turn or a task.
+type Throttled interface {
+	// Throttle returns its place, the line that it waits in to resume, and its signal.
+	Throttle() (*throttle.Place, *throttle.Line, *Signal)
+}
+
+// ThrottledKey finds a Throttled in a context.
+type ThrottledKey struct{}
+
+// Resume follows a wait by users' code, with no lock held. One event may wake
+// hundreds of turns or tasks, which must not all compute at once.
+func Resume(ctx context.Context) {
+	if t, ok := ctx.Value(ThrottledKey{}).(Throttled); ok && throttle.Look() {
+		if place, line, signal := t.Throttle(); !signal.Returned() {
+			if place.Take(line, ctx.Done()); signal.Returned() {
+				place.Drop()
+			}
+		}
+	}
+}
+
 // Await waits for a signal, as a blocked task if ctx is a task's.
 func Await(ctx context.Context, signal <-chan struct{}) error {
+	defer Resume(ctx)
 	defer Block(ctx).Unblock()
 	select {
 	case <-signal:

@@ -22,6 +22,7 @@ import (
 	"github.com/troupe-go/troupe/internal/meter"
 	"github.com/troupe-go/troupe/internal/place"
 	"github.com/troupe-go/troupe/internal/run"
+	"github.com/troupe-go/troupe/internal/throttle"
 	"github.com/troupe-go/troupe/lineage"
 	objects "github.com/troupe-go/troupe/objects/engine"
 	"github.com/troupe-go/troupe/registry"
@@ -59,13 +60,14 @@ type Code func(x *Execution) (run.Value, error)
 
 // Func is a remote function.
 type Func struct {
-	Name     string
-	Stream   bool
-	Pipes    bool // its result holds no refs, so a worker can pass it straight to the next task
-	Options  Options
-	Code     defs.Slot[Code]
-	spec     lineage.Spec
-	whereKey string
+	Name               string
+	Stream             bool
+	Pipes              bool // its result holds no refs, so a worker can pass it straight to the next task
+	Options            Options
+	Code               defs.Slot[Code]
+	spec               lineage.Spec
+	whereKey           string
+	starting, resuming throttle.Line
 }
 
 var funcs defs.Table[Func]

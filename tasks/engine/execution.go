@@ -8,6 +8,7 @@ import (
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/place"
 	"github.com/troupe-go/troupe/internal/run"
+	"github.com/troupe-go/troupe/internal/throttle"
 	"github.com/troupe-go/troupe/lineage"
 	objects "github.com/troupe-go/troupe/objects/engine"
 )
@@ -22,6 +23,7 @@ type Execution struct {
 	after    ids.ID // the producer of its argument, if it was sent behind that
 	follower *Execution
 	signal   run.Signal
+	place    throttle.Place
 	arrival  uint64
 
 	blocked     int // goroutines of the task that wait
@@ -78,10 +80,15 @@ func (x *Execution) Err() error { return x.signal.Context(x).Err() }
 // Value implements context.Context.
 func (x *Execution) Value(key any) any {
 	switch key.(type) {
-	case executionKey, run.BlockerKey:
+	case executionKey, run.BlockerKey, run.ThrottledKey:
 		return x
 	}
 	return x.signal.Value(key, x.engine.cfg.Values)
+}
+
+// Throttle implements run.Throttled.
+func (x *Execution) Throttle() (*throttle.Place, *throttle.Line, *run.Signal) {
+	return &x.place, &x.line.fn.resuming, &x.signal
 }
 
 // Stop implements lineage.Stopper.
@@ -167,6 +174,9 @@ func (x *Execution) Run() {
 func (x *Execution) run() (next *Execution) {
 	var v run.Value
 	var err error
+	if throttle.Look() { // a node may offer more CPUs than it has, and a task may need none
+		x.place.Take(&x.line.fn.starting, x.Done())
+	}
 	returned, m, dice := false, x.line.meter, uint32(x.arrival)*2654435761
 	sample := m.Begin(&dice)
 	defer func() {
@@ -178,6 +188,7 @@ func (x *Execution) run() (next *Execution) {
 			m.Errors.Add(1)
 		}
 		x.signal.Return()
+		x.place.Drop()
 		next = x.finish(v, errs.Copy(err), returned)
 	}()
 	v, err = (*x.line.code)(x)

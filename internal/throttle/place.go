@@ -1,0 +1,29 @@
+package throttle
+
+import "sync/atomic"
+
+// Place is what one turn or task has in a line, if anything. Its goroutines may
+// share it. The zero Place has nothing.
+type Place struct{ line atomic.Pointer[Line] }
+
+// Take waits for a place in l, or until the crowding ends or done is closed.
+func (p *Place) Take(l *Line, done <-chan struct{}) {
+	if p.Drop(); l.enter(done) {
+		if other := p.line.Swap(l); other != nil {
+			other.leave()
+		}
+	}
+}
+
+// Drop gives up the place.
+func (p *Place) Drop() {
+	if p.line.Load() != nil {
+		p.drop()
+	}
+}
+
+func (p *Place) drop() {
+	if l := p.line.Swap(nil); l != nil {
+		l.leave()
+	}
+}
