@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"regexp"
@@ -39,6 +40,9 @@ var (
 	hang   = tasks.Declare[int, int]("hang")
 )
 
+// programs are what AS_COMMAND may name, to run in place of the commands.
+var programs = map[string]func() error{}
+
 // TestMain turns the test binary into a program that mounts the commands, when a test runs it again.
 func TestMain(m *testing.M) {
 	if os.Getenv("AS_COMMAND") == "" {
@@ -51,6 +55,12 @@ func TestMain(m *testing.M) {
 			}
 		}
 	}(os.Getppid())
+	if program := programs[os.Getenv("AS_COMMAND")]; program != nil {
+		if err := program(); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	if cli.New(cli.Configure(func(cfg *troupe.Config) error {
 		cfg.Serve = append(cfg.Serve,
 			double.With(func(_ context.Context, n int) (int, error) { return 2 * n, nil }),
@@ -65,6 +75,7 @@ func TestMain(m *testing.M) {
 type shell struct {
 	t   *testing.T
 	env []string
+	via []string // a command that runs it
 }
 
 var secret = troupe.NewSecret()
@@ -72,13 +83,14 @@ var secret = troupe.NewSecret()
 func newShell(t *testing.T) shell {
 	t.Parallel()
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TROUPE_") })
-	return shell{t, env}.with("AS_COMMAND=1", "GORACE=atexit_sleep_ms=0", "TROUPE_SECRET="+secret, "TROUPE_SPILL_DIR="+t.TempDir(), "TROUPE_LEASE=1m")
+	return shell{t: t, env: env}.with("AS_COMMAND=1", "GORACE=atexit_sleep_ms=0", "TROUPE_SECRET="+secret, "TROUPE_SPILL_DIR="+t.TempDir(), "TROUPE_LEASE=1m")
 }
 
-func (s shell) with(env ...string) shell { return shell{s.t, slices.Concat(s.env, env)} }
+func (s shell) with(env ...string) shell { return shell{s.t, slices.Concat(s.env, env), s.via} }
 
 func (s shell) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(s.t.Context(), must(os.Executable()), args...)
+	args = slices.Concat(s.via, []string{must(os.Executable())}, args)
+	cmd := exec.CommandContext(s.t.Context(), args[0], args[1:]...)
 	cmd.Env = s.env
 	return cmd
 }
@@ -144,7 +156,13 @@ type nodeProcess struct {
 // node returns once the node is ready.
 func (s shell) node(name string, args ...string) *nodeProcess {
 	s.t.Helper()
-	p := &nodeProcess{Cmd: s.command(append([]string{"node", "--name", name}, args...)...), t: s.t}
+	return s.start(append([]string{"node", "--name", name}, args...)...)
+}
+
+// start returns once a node or an agent is ready.
+func (s shell) start(args ...string) *nodeProcess {
+	s.t.Helper()
+	p := &nodeProcess{Cmd: s.command(args...), t: s.t}
 	p.out = bufio.NewReader(must(p.StdoutPipe()))
 	p.Stderr = p.Stdout
 	if err := p.Start(); err != nil {
