@@ -152,3 +152,16 @@ func TestMissingPermissionIsNamed(t *testing.T) {
 		t.Fatalf("%q does not name the subject", err)
 	}
 }
+
+func TestFullBucketRefusesAndDiscardsNothing(t *testing.T) {
+	t.Parallel()
+	ctx, s := t.Context(), open(t, connect(t, natstest.Start(t, true)))
+	cfg := must(s.info(ctx)).Config
+	cfg.MaxBytes = 3000
+	must(s.JetStream().UpdateStream(ctx, cfg))
+	first := must(s.Swap(ctx, "first", make([]byte, 2000), 0))
+	_, err := s.Swap(ctx, "second", make([]byte, 2000), 0)
+	if wantErr(t, err, ErrStoreUnavailable); !Full(err) || must(s.Item(ctx, "first")).Revision != first {
+		t.Fatal(err)
+	}
+}

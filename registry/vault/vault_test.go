@@ -3,6 +3,7 @@ package vault
 import (
 	"bytes"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -94,4 +95,23 @@ func TestVaultOutlastsALoweredMaxPayload(t *testing.T) {
 	if got := must(v.Get(t.Context(), "before")); !bytes.Equal(got, value) {
 		t.Fatal("the earlier value changed")
 	}
+}
+
+// Each read takes a consumer, of which a stream may have only so many.
+func TestReadsOutnumberTheConsumerLimit(t *testing.T) {
+	t.Parallel()
+	ctx, v := t.Context(), start(t, natstest.Start(t, true))
+	check(t, v.Put(ctx, "x", []byte("value")))
+	cfg := v.info(t).Config
+	cfg.MaxConsumers = 4
+	must(v.store.JetStream().UpdateStream(ctx, cfg))
+	var wg sync.WaitGroup
+	for range 4 * cfg.MaxConsumers {
+		wg.Go(func() {
+			if got, err := v.Get(ctx, "x"); err != nil || string(got) != "value" {
+				t.Errorf("got %q, %v", got, err)
+			}
+		})
+	}
+	wg.Wait()
 }
