@@ -31,14 +31,15 @@ var (
 	ErrNotFound = engine.ErrNotFound
 	// ErrNameTaken means that another actor has the name.
 	ErrNameTaken = engine.ErrNameTaken
-	// ErrWrongType means that the name belongs to an actor of another type.
+	// ErrWrongType means that the name or the handle belongs to an actor of another type.
 	ErrWrongType = engine.ErrWrongType
 	// ErrUnknownMethod means that the actor's node has no such method.
 	ErrUnknownMethod = engine.ErrUnknownMethod
 	// ErrDied means that the actor was stopped or killed, crashed, failed in
 	// its constructor or went with its node. The error wraps the cause.
 	ErrDied = engine.ErrDied
-	// ErrCycle means that the call could only run after its own caller returns.
+	// ErrCycle means that the call, or the one whose result is awaited, could only
+	// run after its own caller returns.
 	ErrCycle = engine.ErrCycle
 	// ErrNotDelivered means that the message did not run and never will.
 	ErrNotDelivered = transport.ErrNotDelivered

@@ -27,7 +27,11 @@ type Op[S, A, R any] struct {
 //
 // Method panics if the type has one of that name, or A or R cannot be sent.
 func Method[S, C, A, R any](t *Type[S, C], name string, fn func(S, context.Context, A) (R, error), opts ...Option) *Op[S, A, R] {
-	op := newOp[S, A, R](t.erased, name, opts)
+	return method(t.erased, name, engine.Plain, fn, opts)
+}
+
+func method[S, A, R any](t *engine.Type, name string, shape engine.Shape, fn func(S, context.Context, A) (R, error), opts []Option) *Op[S, A, R] {
+	op := newOp[S, A, R](t, name, shape, opts)
 	op.method.Invoke = func(ctx context.Context, state any, packed run.Value, io *engine.IO) (run.Value, error) {
 		self, ok := state.(S)
 		arg, boxed := packed.Box.(A)
@@ -55,11 +59,11 @@ func Method[S, C, A, R any](t *Type[S, C], name string, fn func(S, context.Conte
 		return packed, err
 	}
 	op.method.CallJSON = op.callJSON
-	t.erased.Add(op.method)
+	t.Add(op.method)
 	return op
 }
 
-func newOp[S, A, R any](t *engine.Type, name string, opts []Option) *Op[S, A, R] {
+func newOp[S, A, R any](t *engine.Type, name string, shape engine.Shape, opts []Option) *Op[S, A, R] {
 	what := fmt.Sprintf("method %q of actor type %q", name, t.Name)
 	o, err := apply(engine.Options{Window: lineage.DefaultWindow, Labels: t.Options.Labels}, opts)
 	if err == nil && o.ForActor() {
@@ -73,7 +77,7 @@ func newOp[S, A, R any](t *engine.Type, name string, opts []Option) *Op[S, A, R]
 		Policy: lineage.Policy{Rebuild: o.Rebuild, AnyRun: o.AnyRun, Window: o.Window, Labels: o.Labels},
 	}
 	return &Op[S, A, R]{
-		method: &engine.Method{Name: name, Concurrent: o.Concurrent, Spec: spec},
+		method: &engine.Method{Name: name, Shape: shape, Concurrent: o.Concurrent, Spec: spec},
 		arg:    run.TypeOf[A]("the argument of " + what), result: run.TypeOf[R]("the result of " + what),
 		dropUnknown: o.DropUnknown || t.Options.DropUnknown,
 	}
@@ -162,5 +166,5 @@ func (op *Op[S, A, R]) submit(ctx context.Context, arg addressed, site run.Site)
 	if arg.to == nil {
 		return objects.Ref[R](objectengine.Failed(engine.ErrZeroHandle).Ref())
 	}
-	return objects.Ref[R](objectengine.Give(ctx, arg.to.Go(ctx, op.method, arg.Packed, site)).Ref())
+	return objects.Ref[R](objectengine.Give(ctx, arg.to.Go(ctx, op.method, arg.Packed, site)).Lenient(op.dropUnknown).Ref())
 }

@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 
+	"github.com/troupe-go/troupe/actors/engine"
 	"github.com/troupe-go/troupe/internal/run"
 	"github.com/troupe-go/troupe/objects"
 )
@@ -15,7 +16,7 @@ type QueryOp[S, R any] struct{ op *Op[S, none, R] }
 
 // Query is like [Method], for a method with no argument.
 func Query[S, C, R any](t *Type[S, C], name string, fn func(S, context.Context) (R, error), opts ...Option) *QueryOp[S, R] {
-	return &QueryOp[S, R]{Method(t, name, func(s S, ctx context.Context, _ none) (R, error) { return fn(s, ctx) }, opts...)}
+	return &QueryOp[S, R]{method(t.erased, name, engine.Query, func(s S, ctx context.Context, _ none) (R, error) { return fn(s, ctx) }, opts)}
 }
 
 // Call is like [Op.Call].
@@ -33,7 +34,7 @@ type CommandOp[S, A any] struct{ op *Op[S, A, none] }
 
 // Command is like [Method], for a method with no result.
 func Command[S, C, A any](t *Type[S, C], name string, fn func(S, context.Context, A) error, opts ...Option) *CommandOp[S, A] {
-	return &CommandOp[S, A]{Method(t, name, func(s S, ctx context.Context, arg A) (none, error) { return none{}, fn(s, ctx, arg) }, opts...)}
+	return &CommandOp[S, A]{method(t.erased, name, engine.Command, func(s S, ctx context.Context, arg A) (none, error) { return none{}, fn(s, ctx, arg) }, opts)}
 }
 
 // Call is like [Op.Call].
@@ -62,7 +63,7 @@ type SignalOp[S any] struct{ op *Op[S, none, none] }
 
 // Signal is like [Method], for a method with no argument and no result.
 func Signal[S, C any](t *Type[S, C], name string, fn func(S, context.Context) error, opts ...Option) *SignalOp[S] {
-	return &SignalOp[S]{Method(t, name, func(s S, ctx context.Context, _ none) (none, error) { return none{}, fn(s, ctx) }, opts...)}
+	return &SignalOp[S]{method(t.erased, name, engine.Signal, func(s S, ctx context.Context, _ none) (none, error) { return none{}, fn(s, ctx) }, opts)}
 }
 
 // Call is like [Op.Call].

@@ -18,7 +18,7 @@ type StreamOp[S, A, R any] struct{ op *Op[S, A, R] }
 // should return. The actor takes no other message meanwhile, unless the method
 // is Concurrent.
 func StreamMethod[S, C, A, R any](t *Type[S, C], name string, fn func(S, context.Context, A, func(R) error) error, opts ...Option) *StreamOp[S, A, R] {
-	op := newOp[S, A, R](t.erased, name, opts)
+	op := newOp[S, A, R](t.erased, name, engine.Stream, opts)
 	op.method.Invoke = func(ctx context.Context, state any, packed run.Value, io *engine.IO) (run.Value, error) {
 		self, arg, err := op.receive(ctx, state, packed, io)
 		if err != nil {
@@ -48,5 +48,5 @@ func (s *StreamOp[S, A, R]) submit(ctx context.Context, arg addressed, site run.
 	if arg.to == nil {
 		return objects.Stream[R](objectengine.FailedStream(engine.ErrZeroHandle))
 	}
-	return objects.Stream[R](objectengine.NewStream(arg.to.Stream(ctx, s.op.method, arg.Packed, site)))
+	return objects.Stream[R](objectengine.NewStream(arg.to.Stream(ctx, s.op.method, arg.Packed, site), s.op.dropUnknown))
 }

@@ -50,7 +50,7 @@ func Declare[S, A any](name string, opts ...Option) *Type[S, A] {
 		panic(fmt.Errorf("troupe: %s: %w", what, err))
 	}
 	arg := run.TypeOf[A]("the constructor's argument of " + what)
-	return &Type[S, A]{engine.Declare(name, *o), arg}
+	return &Type[S, A]{engine.Declare(name, *o, arg.Check), arg}
 }
 
 // Name returns the name that the type was declared with.

@@ -149,7 +149,7 @@ func (s *Stream) Next(ctx context.Context) (*objects.Object, error) {
 		wake := make(chan struct{})
 		s.wake = wake
 		e.Unlock()
-		err := run.Await(ctx, wake)
+		err := t.await(ctx, wake)
 		if e.Lock(); err != nil {
 			return nil, err
 		}

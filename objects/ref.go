@@ -89,7 +89,9 @@ func (r Ref[T]) View(ctx context.Context, use func(T) error) error {
 		return err
 	}
 	defer engine.Unhold(o)
-	return engine.View(ctx, t, o, codec.Options{Alias: true}, use)
+	opt := r.hold().Options()
+	opt.Alias = true
+	return engine.View(ctx, t, o, opt, use)
 }
 
 // OnSettled calls fn once, on a goroutine of its own, when the ref has a value

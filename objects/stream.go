@@ -21,7 +21,7 @@ func (s Stream[T]) Values(ctx context.Context) iter.Seq2[T, error] {
 		var v T
 		if err == nil {
 			if ended := engine.Stream(s).Each(ctx, func(o *engine.Object) bool {
-				v, err = engine.Get(ctx, t, o, codec.Options{})
+				v, err = engine.Get(ctx, t, o, codec.Options{DropUnknown: engine.Stream(s).Lenient()})
 				engine.Unhold(o)
 				return err == nil && yield(v, nil)
 			}); ended != nil {
@@ -38,7 +38,7 @@ func (s Stream[T]) Values(ctx context.Context) iter.Seq2[T, error] {
 func (s Stream[T]) Refs(ctx context.Context) iter.Seq2[Ref[T], error] {
 	return func(yield func(Ref[T], error) bool) {
 		if err := engine.Stream(s).Each(ctx, func(o *engine.Object) bool {
-			return yield(Ref[T](engine.Give(ctx, o).Ref()), nil)
+			return yield(Ref[T](engine.Give(ctx, o).Lenient(engine.Stream(s).Lenient()).Ref()), nil)
 		}); err != nil {
 			yield(Ref[T]{}, err)
 		}

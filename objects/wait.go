@@ -13,8 +13,13 @@ import (
 // parallelFetches is how many values GetAll brings from other nodes at once.
 const parallelFetches = 8
 
-func watch[T any](refs []Ref[T]) (*engine.Watch, error) {
-	return engine.NewWatch(len(refs), func(i int) *engine.Hold { return refs[i].hold() })
+// watch starts to watch refs, for a caller that needs n of them to settle.
+func watch[T any](ctx context.Context, refs []Ref[T], n int) (*engine.Watch, error) {
+	w, err := engine.NewWatch(ctx, len(refs), func(i int) *engine.Hold { return refs[i].hold() })
+	if err == nil && n > len(refs)-len(w.Stuck) {
+		err = w.Cycle
+	}
+	return w, err
 }
 
 // GetAll returns the values of refs, in their order. It stops at the first
@@ -24,7 +29,7 @@ func GetAll[T any](ctx context.Context, refs []Ref[T]) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
-	w, err := watch(refs)
+	w, err := watch(ctx, refs, len(refs))
 	if err != nil {
 		w.Close()
 		return nil, err
@@ -80,7 +85,7 @@ func Wait[T any](ctx context.Context, refs []Ref[T], n int) (ready, rest []Ref[T
 	if n < 0 || n > len(refs) {
 		return nil, refs, fmt.Errorf("%w: %d of %d", ErrWaitCount, n, len(refs))
 	}
-	w, err := watch(refs)
+	w, err := watch(ctx, refs, n)
 	if err != nil {
 		w.Close()
 		return nil, refs, err
@@ -107,14 +112,18 @@ func Wait[T any](ctx context.Context, refs []Ref[T], n int) (ready, rest []Ref[T
 
 // AsCompleted yields the index of each ref as it settles. If ctx ends, it yields
 // the rest at once, and their Get gives ctx's error: a loop that calls Get never
-// mistakes a timeout for the end.
+// mistakes a timeout for the end. Refs to calls that wait for the caller's own turn
+// come last in the same way.
 func AsCompleted[T any](ctx context.Context, refs []Ref[T]) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		w, _ := watch(refs) // a bad ref is yielded first, and its Get says what is wrong
+		w, _ := watch(ctx, refs, 0) // a bad ref is yielded first, and its Get says what is wrong
 		defer w.Close()
 		seen := make([]bool, len(refs))
 		for left := len(refs); left > 0; {
-			settled, err := w.Next(ctx)
+			settled, err := []int(nil), w.Cycle
+			if left > len(w.Stuck) {
+				settled, err = w.Next(ctx)
+			}
 			for i := 0; err != nil && i < len(refs); i++ {
 				if !seen[i] {
 					settled = append(settled, i)

@@ -63,14 +63,16 @@ func (f *Func[A, R]) erase(fn func(context.Context, A) (R, error)) engine.Code {
 // nothing. From an HTTP handler, use context.WithoutCancel.
 func (f *Func[A, R]) Go(ctx context.Context, h Host, arg A, opts ...Option) objects.Ref[R] {
 	e := h.TaskEngine()
-	_, o := e.Table().Submit(ctx, f.f.byValue(ctx, e, arg, opts, run.Caller()))
-	return give[R](ctx, o)
+	s := f.f.byValue(ctx, e, arg, opts, run.Caller())
+	_, o := e.Table().Submit(ctx, s)
+	return give[R](ctx, o, engine.Lenient(s.Runner))
 }
 
 // Then is like Go, with the value of a ref as the argument, which is not brought
 // to this node.
 func (f *Func[A, R]) Then(ctx context.Context, h Host, arg objects.Ref[A], opts ...Option) objects.Ref[R] {
 	e := h.TaskEngine()
-	_, o := e.Table().Submit(ctx, f.f.byRef(ctx, e, arg, opts, run.Caller()))
-	return give[R](ctx, o)
+	s := f.f.byRef(ctx, e, arg, opts, run.Caller())
+	_, o := e.Table().Submit(ctx, s)
+	return give[R](ctx, o, engine.Lenient(s.Runner))
 }

@@ -90,6 +90,6 @@ func (f *function[A, R]) byRef(ctx context.Context, e *engine.Engine, arg object
 	return s
 }
 
-func give[R any](ctx context.Context, o *objectengine.Object) objects.Ref[R] {
-	return objects.Ref[R](objectengine.Give(ctx, o).Ref())
+func give[R any](ctx context.Context, o *objectengine.Object, lenient bool) objects.Ref[R] {
+	return objects.Ref[R](objectengine.Give(ctx, o).Lenient(lenient).Ref())
 }

@@ -119,8 +119,9 @@ func Label(name, value string) Option {
 	}
 }
 
-// DropUnknownFields lets the argument lose the fields that the worker's version
-// of its type lacks. Without it, such a field that is not zero is an error.
+// DropUnknownFields lets arguments and results lose the fields that the
+// receiving program's version of their type lacks. Without it, such a field
+// that is not zero is an error.
 func DropUnknownFields() Option {
 	return func(o *engine.Options) error {
 		o.DropUnknown = true

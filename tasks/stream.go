@@ -56,15 +56,18 @@ func (f *StreamFunc[A, R]) erase(fn func(context.Context, A, func(R) error) erro
 // is run again, the reader still sees each item once.
 func (f *StreamFunc[A, R]) Go(ctx context.Context, h Host, arg A, opts ...Option) objects.Stream[R] {
 	e := h.TaskEngine()
-	_, s := e.Table().SubmitStream(ctx, f.f.byValue(ctx, e, arg, opts, run.Caller()))
-	return objects.Stream[R](objectengine.NewStream(s))
+	return f.submit(ctx, e, f.f.byValue(ctx, e, arg, opts, run.Caller()))
 }
 
 // Then is like [Func.Then].
 func (f *StreamFunc[A, R]) Then(ctx context.Context, h Host, arg objects.Ref[A], opts ...Option) objects.Stream[R] {
 	e := h.TaskEngine()
-	_, s := e.Table().SubmitStream(ctx, f.f.byRef(ctx, e, arg, opts, run.Caller()))
-	return objects.Stream[R](objectengine.NewStream(s))
+	return f.submit(ctx, e, f.f.byRef(ctx, e, arg, opts, run.Caller()))
+}
+
+func (f *StreamFunc[A, R]) submit(ctx context.Context, e *engine.Engine, s lineage.Submission) objects.Stream[R] {
+	_, items := e.Table().SubmitStream(ctx, s)
+	return objects.Stream[R](objectengine.NewStream(items, engine.Lenient(s.Runner)))
 }
 
 // Split is like Go, for a task that yields exactly n items. It returns their refs
@@ -78,7 +81,7 @@ func (f *StreamFunc[A, R]) Split(ctx context.Context, h Host, arg A, n int, opts
 	}
 	refs := make([]objects.Ref[R], n)
 	for i, o := range e.Table().SubmitSplit(ctx, s, n) {
-		refs[i] = give[R](ctx, o)
+		refs[i] = give[R](ctx, o, engine.Lenient(s.Runner))
 	}
 	return refs
 }

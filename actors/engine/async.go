@@ -19,7 +19,10 @@ type job struct {
 	handle *Handle
 	method *Method
 	first  attempt
-	now    *attempt // guarded by the objects' lock
+
+	// Guarded by the objects' lock.
+	now    *attempt
+	sender scope // the turn that it came from, if any, until it is done
 }
 
 // attempt is one sending of a job.
@@ -38,7 +41,7 @@ type Packed struct {
 
 // Go sends a message, and returns the object that its result will be, with a hold.
 func (h *Handle) Go(ctx context.Context, m *Method, arg Packed, site run.Site) *objects.Object {
-	j, s := h.newJob(m, arg, site)
+	j, s := h.newJob(ctx, m, arg, site)
 	_, o := j.engine.cfg.Lineage.Submit(ctx, s)
 	j.first.send(ctx, j.engine, arg)
 	return o
@@ -46,14 +49,15 @@ func (h *Handle) Go(ctx context.Context, m *Method, arg Packed, site run.Site) *
 
 // Stream is Go for a method that yields items.
 func (h *Handle) Stream(ctx context.Context, m *Method, arg Packed, site run.Site) *lineage.Stream {
-	j, s := h.newJob(m, arg, site)
+	j, s := h.newJob(ctx, m, arg, site)
 	_, stream := j.engine.cfg.Lineage.SubmitStream(ctx, s)
 	j.first.send(ctx, j.engine, arg)
 	return stream
 }
 
-func (h *Handle) newJob(m *Method, arg Packed, site run.Site) (*job, lineage.Submission) {
+func (h *Handle) newJob(ctx context.Context, m *Method, arg Packed, site run.Site) (*job, lineage.Submission) {
 	j := &job{engine: h.Engine(), handle: h, method: m}
+	j.sender, _ = ctx.Value(scopeKey{}).(scope)
 	s := lineage.Submission{Runner: j, Size: arg.Size, Site: site}
 	if arg.Err != nil {
 		s.Err = notDelivered(arg.Err)
@@ -100,7 +104,25 @@ func (j *job) Done(_ *lineage.Task, abandoned bool) {
 		at.claim()
 		go at.withdraw(j.engine, true)
 	}
-	j.now = nil
+	j.now, j.sender = nil, nil
+}
+
+// Cycle implements objects.Queued. An actor in the waiter's chain holds the job up
+// only if that has not had its turn, which is certain of one that the waiting turn
+// sent, and can be seen of one to the waiter's own actor.
+func (j *job) Cycle(ctx context.Context) error {
+	callers := chain(ctx)
+	path := loop(callers, j.handle.ID(), j.method.slots(j.handle))
+	if path == "" {
+		return nil
+	}
+	j.engine.cfg.Objects.Lock()
+	at, sender := j.now, j.sender
+	j.engine.cfg.Objects.Unlock()
+	if at == nil || at.state.Load()&(started|settled) != 0 || sender != ctx.Value(scopeKey{}) && callers[len(callers)-1].id != j.handle.ID() {
+		return nil
+	}
+	return fmt.Errorf("%w: %s: %s runs only after the turn that waits for it: read its result in a later turn", ErrCycle, path, j.method.Name)
 }
 
 func (at *attempt) send(ctx context.Context, e *Engine, arg Packed) {

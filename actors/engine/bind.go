@@ -26,6 +26,9 @@ func (r *route) bind() {
 		if err == nil {
 			return
 		}
+		if errors.Is(err, place.ErrNoNode) {
+			err = r.endHomeless(before, err)
+		}
 		r.mu.Lock()
 		for seq := r.first; seq < before; seq++ {
 			if m := r.at(seq); m.method != nil {
@@ -42,6 +45,43 @@ func (r *route) bind() {
 			return
 		}
 	}
+}
+
+// endHomeless carries out a Stop or a Kill, among the messages before a seq, of an
+// actor that no node can take. It returns what those messages come to.
+func (r *route) endHomeless(before uint64, why error) error {
+	e := r.engine
+	var h *Handle
+	r.mu.Lock()
+	for seq := r.first; seq < before; seq++ {
+		if m := r.at(seq); m.method.ends() {
+			h = m.handle
+		}
+	}
+	r.mu.Unlock()
+	if h == nil || r.key.keyed {
+		return why
+	}
+	who, err := e.resolve(e.ctx, r.key.name, false)
+	if err != nil || who.Actor != h.ID() || !e.orphaned(e.ctx, who) || e.cfg.Registry.Release(e.ctx, *who) != nil {
+		return why
+	}
+	if now, err := e.resolve(e.ctx, r.key.name, false); !errors.Is(err, ErrNotFound) && (err != nil || now.Actor == who.Actor) {
+		return why // a node has taken it meanwhile
+	}
+	return fmt.Errorf("%w: %s: %w, while it waited for a node (%s)", ErrDied, label(who), ErrStopped, why.Error())
+}
+
+// callers returns the chain of the first call that waits for the route's actor.
+func (r *route) callers() []hop {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range r.log.Len() {
+		if c := r.log.At(i).call; c != nil && len(c.callers) > 0 {
+			return c.callers
+		}
+	}
+	return nil
 }
 
 // explain words a failure to bind for one handle.
@@ -77,7 +117,7 @@ func (r *route) connect() error {
 		return context.Cause(e.ctx)
 	}
 	if r.key.keyed {
-		who, err := e.activate(e.ctx, r.found)
+		who, err := e.activate(e.ctx, r.found, r.callers())
 		if err == nil {
 			if err = r.reach(who); errors.Is(err, ErrDied) {
 				err = fmt.Errorf("%w: %w", err, errMoved) // the next attempt starts another

@@ -35,6 +35,8 @@ func (e *Engine) Drain(ctx context.Context) error {
 		s := e.Stats()
 		left = append(left, fmt.Errorf("%d actors had not stopped, with %d messages queued", max(int(e.unclosed.Load()), s.Actors), s.Queued))
 	}
+	e.passKept(ctx)
+	e.cfg.Objects.Avoid(e.Hosts())
 	if !run.Until(ctx, func() bool { return !e.anyRoute((*route).owes) }) {
 		left = append(left, fmt.Errorf("%d messages to other nodes were unanswered", e.Stats().Outstanding))
 	}

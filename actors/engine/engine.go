@@ -74,7 +74,7 @@ type Engine struct {
 	born     time.Time
 	rescan   chan struct{}
 	homeless atomic.Bool // the last scan found actors with no host
-	kept     sync.Map    // the IDs of an actor and of a ref in its argument that this node keeps
+	kept     sync.Map    // from each keptRef to its actor's last known entry
 
 	families sync.Map // owner IDs of the lives here that have children
 
@@ -124,6 +124,7 @@ func New(cfg Config) *Engine {
 	activateProcedure.Serve(cfg.Endpoint, e.serveActivate)
 	watchProcedure.Serve(cfg.Endpoint, e.serveWatch)
 	keepProcedure.Serve(cfg.Endpoint, e.serveKeep)
+	obituaryProcedure.Serve(cfg.Endpoint, e.serveObituary)
 	orphanProcedure.Serve(cfg.Endpoint, e.serveStopChildren)
 	receiptProcedure.Serve(cfg.Endpoint, e.serveReceipt)
 	parentProcedure.Serve(cfg.Endpoint, e.serveParentLives)

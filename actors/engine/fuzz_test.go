@@ -46,9 +46,10 @@ func FuzzRecords(f *testing.F) {
 	host := start()
 	cfg.Join = []string{host.Addr()}
 	caller := start()
+	const signal = byte(engine.Signal)
 	huge := append(bytes.Repeat([]byte{0xff}, 9), 1)
 	for op := range engine.Ops + 1 {
-		for _, body := range [][]byte{nil, {0, 0, 0}, {1, 1, 0}, {0x0f, 2, 1, 'p', 9, 0xff, 0x7f}, {3, 2, 1, 'p', 0xc1}, append(huge, huge...)} {
+		for _, body := range [][]byte{nil, {0, 0, 0}, {1, 1, 0}, {0x0f, 2, 1, 'p', signal, 9, 0xff, 0x7f}, {3, 2, 1, 'p', signal, 0xc1}, append(huge, huge...)} {
 			f.Add(true, op, body)
 			f.Add(false, op, body)
 		}

@@ -172,12 +172,12 @@ func importOne(in *wire.Reader, u *objects.Unpacker) (*Handle, error) {
 	bound := in.Bool()
 	who := &registry.Entry{Quiet: in.Bool(), Type: string(in.Bytes()), Name: string(in.Bytes()), Actor: in.ID(), Node: in.Node(), Born: in.Uint()}
 	who.Mailbox.Count, who.Mailbox.Bytes, who.Concurrent = int(in.Uint()), int(in.Uint()), int(in.Uint())
-	err := in.Err()
-	if err != nil {
-		return nil, err
+	if in.Err() != nil {
+		return nil, fmt.Errorf("%w: got a ref, want an actor's handle", codec.ErrMismatch)
 	}
 	h := u.Engine().Actors.(*Engine).handleTo(who, bound)
 	if len(in.Rest()) > 0 {
+		var err error
 		if h.anchor, err = u.Take(in); err != nil {
 			return nil, err
 		}

@@ -159,8 +159,8 @@ func (s *inlets) message(ch *inlet, in *wire.Reader) error {
 	m := &s.batch[len(s.batch)-1]
 	m.inlet, m.seq = ch, in.Uint()
 	if flags&hasMethod != 0 {
-		if name := in.Bytes(); ch != nil {
-			ch.method = ch.actor.method(name)
+		if name, shape := in.Bytes(), Shape(in.Byte()); ch != nil {
+			ch.method = ch.actor.method(name, shape)
 		}
 	}
 	if flags&wantsReply != 0 {
@@ -209,18 +209,6 @@ func (s *inlets) message(ch *inlet, in *wire.Reader) error {
 		s.flush()
 	}
 	return nil
-}
-
-// method finds a method by name. An unknown one fails in its turn, which keeps
-// the channel's order.
-func (a *actor) method(name []byte) *Method {
-	t := a.kind.typ
-	if m := t.methods.Get(name); m != nil {
-		return m
-	}
-	err := notDelivered(fmt.Errorf("%w: type %q has no method %q on node %q: it has %q",
-		ErrUnknownMethod, t.Name, name, a.kind.engine.cfg.Registry.Self().Name, t.methods.Names(func(*Method) bool { return true })))
-	return &Method{Name: string(name), system: func(a *actor, m *message) { a.reject(m, err) }}
 }
 
 func (ch *inlet) track(c *call) {

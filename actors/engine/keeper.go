@@ -1,137 +1,20 @@
 package engine
 
-// What a node does for actors that are elsewhere: it restarts those that have
-// lost their host, if it is the coordinator, and it keeps the objects that their
-// constructors will need again.
+// A node keeps the objects that the constructors of actors elsewhere will need again.
 
 import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/troupe-go/troupe/internal/ids"
-	"github.com/troupe-go/troupe/internal/place"
 	"github.com/troupe-go/troupe/objects/refcount"
 	"github.com/troupe-go/troupe/registry"
 	"github.com/troupe-go/troupe/transport"
 )
 
-const (
-	rescanPause      = time.Second
-	parallelRevivals = 16
-)
-
-// MemberChanged takes the news that a node has joined, changed or died.
-func (e *Engine) MemberChanged(event registry.Event) {
-	e.mu.Lock()
-	close(e.membersChanged)
-	e.membersChanged = make(chan struct{})
-	e.mu.Unlock()
-	if event.Dead {
-		go e.stopDependents(func(owner ids.ID) bool { return owner.Node == event.Member.ID })
-	}
-	if event.Heir != 0 { // what the old owner kept, the heir must
-		go func() {
-			for _, a := range e.allActors() {
-				if a.kind.Named && a.entry() != nil {
-					a.keepArgument(a.entry())
-				}
-			}
-		}()
-	}
-	if len(event.Member.Actors) > 0 && (event.Dead || e.homeless.Load()) {
-		e.Coordinate()
-	}
-}
-
-// awaitChange waits until the members change, or for a while.
-func (e *Engine) awaitChange(ctx context.Context, most time.Duration) {
-	e.mu.RLock()
-	changed := e.membersChanged
-	e.mu.RUnlock()
-	select {
-	case <-changed:
-	case <-time.After(most):
-	case <-ctx.Done():
-	}
-}
-
-// Coordinate has the names looked through for actors with no host, if this node
-// is the coordinator: the one with the lowest ID of those that host actors.
-func (e *Engine) Coordinate() {
-	for _, m := range e.cfg.Registry.Members() {
-		if m.ID < e.self && len(m.Actors) > 0 && !m.Leaving {
-			return
-		}
-	}
-	select {
-	case e.rescan <- struct{}{}:
-	default:
-	}
-}
-
-func (e *Engine) coordinate() {
-	for {
-		select {
-		case <-e.ctx.Done():
-			return
-		case <-e.rescan:
-		}
-		for !e.closing.Load() && !e.reviveAll() {
-			e.awaitChange(e.ctx, rescanPause)
-		}
-	}
-}
-
-// reviveAll reports whether there is nothing to try again soon.
-func (e *Engine) reviveAll() bool {
-	var wg sync.WaitGroup
-	var again sync.Once
-	settled, slots := true, make(chan struct{}, parallelRevivals)
-	e.homeless.Store(false)
-	for entry, err := range e.cfg.Registry.Entries(e.ctx) {
-		if err != nil {
-			again.Do(func() { settled = false })
-			break
-		}
-		if !e.orphaned(e.ctx, &entry) {
-			continue
-		}
-		e.homeless.Store(true) // a node that joins from now on may be the one to take it
-		slots <- struct{}{}
-		wg.Go(func() {
-			defer func() { <-slots }()
-			now, err := e.revive(e.ctx, &entry, false)
-			if err == nil && e.orphaned(e.ctx, now) || passing(err) && !errors.Is(err, place.ErrNoNode) {
-				again.Do(func() { settled = false })
-			}
-		})
-	}
-	wg.Wait()
-	return settled
-}
-
-// orphaned reports whether an actor is waiting to be made again.
-func (e *Engine) orphaned(ctx context.Context, who *registry.Entry) bool {
-	if len(who.Spec) == 0 {
-		return false
-	}
-	_, err := e.cfg.Registry.Member(ctx, who.Node)
-	return errors.Is(err, registry.ErrDead)
-}
-
-// passing reports whether a failure to reach a movable actor may end by itself.
-func passing(err error) bool {
-	switch {
-	case errors.Is(err, errMoved), errors.Is(err, registry.ErrDead):
-		return true
-	case errors.Is(err, ErrDied):
-		return false
-	}
-	return errors.Is(err, transport.ErrUnreachable) || errors.Is(err, registry.ErrStoreUnavailable) || errors.Is(err, place.ErrNoNode)
-}
+// keptRef is a ref in an actor's argument.
+type keptRef struct{ actor, ref ids.ID }
 
 type keeping struct {
 	Actor registry.Entry
@@ -141,7 +24,8 @@ type keeping struct {
 var keepProcedure = transport.NewProcedure[keeping, struct{}]("actors.keep")
 
 // keepArgument has the owners of the refs in a movable actor's argument hold them
-// until it is dead, since this node's own holds would go with it.
+// until it is dead, since this node's own holds would go with it. This node is
+// among them only as it closes.
 func (a *actor) keepArgument(who *registry.Entry) {
 	e, x := a.kind.engine, a.more()
 	if len(who.Spec) == 0 {
@@ -152,7 +36,7 @@ func (a *actor) keepArgument(who *registry.Entry) {
 	x.mu.Unlock()
 	byOwner := map[ids.Node][]refcount.Entry{}
 	for _, ref := range e.cfg.Objects.Entries(arg) {
-		if ref.Owner != 0 && ref.Owner != e.self {
+		if ref.Owner != 0 && (ref.Owner != e.self || e.closing.Load()) {
 			byOwner[ref.Owner] = append(byOwner[ref.Owner], ref)
 		}
 	}
@@ -161,10 +45,10 @@ func (a *actor) keepArgument(who *registry.Entry) {
 	}
 }
 
-func (e *Engine) serveKeep(_ context.Context, _ ids.Node, k keeping) (struct{}, error) {
-	key := func(ref refcount.Entry) [2]ids.ID { return [2]ids.ID{k.Actor.Actor, ref.ID} }
+func (e *Engine) serveKeep(ctx context.Context, _ ids.Node, k keeping) (struct{}, error) {
+	key := func(ref refcount.Entry) keptRef { return keptRef{k.Actor.Actor, ref.ID} }
 	k.Refs = slices.DeleteFunc(k.Refs, func(ref refcount.Entry) bool {
-		_, already := e.kept.LoadOrStore(key(ref), true)
+		_, already := e.kept.Swap(key(ref), &k.Actor)
 		return already
 	})
 	if len(k.Refs) == 0 {
@@ -179,5 +63,63 @@ func (e *Engine) serveKeep(_ context.Context, _ ids.Node, k keeping) (struct{}, 
 			e.kept.Delete(key(ref))
 		}
 	}()
-	return struct{}{}, nil
+	return struct{}{}, e.cfg.Objects.AwaitCounted(ctx, held)
+}
+
+// passKept has another node keep what this closing one does for actors that have no
+// host. Nobody else holds those objects, so they would not be handed over.
+func (e *Engine) passKept(ctx context.Context) {
+	homeless := map[ids.ID]keeping{}
+	for key, value := range e.kept.Range {
+		kept, who := key.(keptRef), value.(*registry.Entry)
+		if who.Node != e.self && !e.orphaned(ctx, who) {
+			continue
+		}
+		e.cfg.Objects.Lock()
+		if o := e.cfg.Objects.Find(kept.ref); o != nil {
+			homeless[kept.actor] = keeping{*who, append(homeless[kept.actor].Refs, refcount.Entry{ID: o.ID, Owner: o.Owner})}
+		}
+		e.cfg.Objects.Unlock()
+	}
+	for _, k := range homeless {
+		for _, m := range e.cfg.Registry.Members() {
+			if m.ID == e.self || m.Leaving {
+				continue
+			}
+			if _, err := keepProcedure.Call(ctx, e.cfg.Endpoint, m.ID, k); err == nil {
+				break
+			}
+		}
+	}
+}
+
+// An object is lost with its owner. So that one crash does not take both an actor
+// and what it is to be made from, a closing owner looks for an heir other than the
+// host, and an actor for a host other than the owner.
+
+// Hosts counts, by node, what the actors there need of the objects that this node keeps for them.
+func (e *Engine) Hosts() map[ids.Node]int {
+	hosts := map[ids.Node]int{}
+	for _, who := range e.kept.Range {
+		hosts[who.(*registry.Entry).Node]++
+	}
+	return hosts
+}
+
+// owners counts refs by their present owner.
+func (e *Engine) owners(ctx context.Context, refs []refcount.Entry) map[ids.Node]int {
+	first, now := map[ids.Node]int{}, map[ids.Node]int{}
+	for _, ref := range refs {
+		first[ref.Owner]++
+	}
+	for owner, n := range first {
+		for owner != 0 {
+			if _, err := e.cfg.Registry.Member(ctx, owner); !errors.Is(err, registry.ErrDead) {
+				break
+			}
+			owner, _ = e.cfg.Registry.Heir(ctx, owner) // without an answer, any host will do
+		}
+		now[owner] += n
+	}
+	return now
 }

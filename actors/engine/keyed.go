@@ -42,12 +42,15 @@ func shownName(typ, name string, keyed bool) string {
 // Keyed returns the handle to the actor for a key.
 func (e *Engine) Keyed(t *Type, key string) *Handle { return e.handleTo(keyedEntry(t, key), true) }
 
-type activation struct{ Type, Key string }
+type activation struct {
+	Type, Key string
+	Chain     []byte // that waits for the constructor
+}
 
 var activateProcedure = transport.NewProcedure[activation, registry.Entry]("actors.activate")
 
 // activate returns where a keyed actor is, and starts it if it is nowhere.
-func (e *Engine) activate(ctx context.Context, who *registry.Entry) (*registry.Entry, error) {
+func (e *Engine) activate(ctx context.Context, who *registry.Entry, callers []hop) (*registry.Entry, error) {
 	key := shownName(who.Type, who.Name, true)
 	if len(key) > MaxName {
 		return nil, fmt.Errorf("an actor's key must have at most %d bytes, not %d", MaxName, len(key))
@@ -56,8 +59,8 @@ func (e *Engine) activate(ctx context.Context, who *registry.Entry) (*registry.E
 	if t := types.Get([]byte(who.Type)); t != nil {
 		o = t.Options
 	}
-	return e.ask(ctx, who.Type, who.Name, o.Where, func(node ids.Node) (registry.Entry, error) {
-		return activateProcedure.Call(ctx, e.cfg.Endpoint, node, activation{who.Type, key})
+	return e.ask(ctx, who.Type, who.Name, o.Where, nil, func(node ids.Node) (registry.Entry, error) {
+		return activateProcedure.Call(ctx, e.cfg.Endpoint, node, activation{who.Type, key, appendChain(nil, callers)})
 	})
 }
 
@@ -71,7 +74,7 @@ func (e *Engine) serveActivate(ctx context.Context, _ ids.Node, r activation) (r
 		o := t.Options
 		o.Name, o.Named, o.Keyed, o.Child = who.Name, true, true, false
 		arg, _, _ := keyType.Pack(r.Key, false, nil, nil) // a string always packs
-		h, err := e.spawnHere(e.ctx, Spawning{Type: t, Options: &o, Arg: arg, Reuse: true, id: who.Actor}, nil)
+		h, err := e.spawnHere(e.ctx, Spawning{Type: t, Options: &o, Arg: arg, Reuse: true, id: who.Actor}, parseChain(r.Chain))
 		if err != nil {
 			return registry.Entry{}, err
 		}

@@ -114,6 +114,7 @@ func (a *actor) handOff(entry *registry.Entry) {
 	ctx, cancel := context.WithTimeout(e.ctx, e.cfg.Patience/3)
 	defer cancel()
 	if _, err := e.revive(ctx, entry, true); err != nil {
+		a.keepArgument(entry)
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
@@ -148,8 +149,9 @@ func scramble(v uint64) uint64 {
 }
 
 // ask tries the nodes that can take an actor, in their rank for its name, until
-// one answers for it. A node that it was placed on is only preferred.
-func (e *Engine) ask(ctx context.Context, typ, name string, w place.Where, try func(ids.Node) (registry.Entry, error)) (*registry.Entry, error) {
+// one answers for it. A node that it was placed on is only preferred. Those in
+// last are tried after the others.
+func (e *Engine) ask(ctx context.Context, typ, name string, w place.Where, last map[ids.Node]int, try func(ids.Node) (registry.Entry, error)) (*registry.Entry, error) {
 	nodes, err := e.fit(typ, &w)
 	if err != nil {
 		w.Node = ""
@@ -158,9 +160,13 @@ func (e *Engine) ask(ctx context.Context, typ, name string, w place.Where, try f
 		}
 	}
 	rank(nodes, name)
+	slices.SortStableFunc(nodes, func(a, b place.Node) int { return cmp.Compare(last[a.ID], last[b.ID]) })
 	for _, n := range nodes {
 		var entry registry.Entry
 		entry, err = try(n.ID)
+		if otherVersion(err) {
+			continue
+		}
 		if errors.Is(err, ErrDied) || !errors.Is(err, transport.ErrUnreachable) && !errors.Is(err, transport.ErrClosed) && !errors.Is(err, errNoRoom) {
 			return &entry, err
 		}
@@ -182,7 +188,7 @@ func (e *Engine) revive(ctx context.Context, old *registry.Entry, planned bool) 
 	if err != nil {
 		return nil, err
 	}
-	return e.ask(ctx, old.Type, old.Name, s.Options.Where, func(node ids.Node) (registry.Entry, error) {
+	return e.ask(ctx, old.Type, old.Name, s.Options.Where, e.owners(ctx, s.Refs), func(node ids.Node) (registry.Entry, error) {
 		return reviveProcedure.Call(ctx, e.cfg.Endpoint, node, revival{*old, planned})
 	})
 }
@@ -216,6 +222,10 @@ func (e *Engine) serveRevive(ctx context.Context, _ ids.Node, r revival) (none r
 	if !again {
 		e.releaseName(*old)
 		return none, fmt.Errorf("%w: %s went with its node, and may not restart again", ErrDied, label(old))
+	}
+	if err := t.fits(s.Arg, codec.Options{DropUnknown: s.Options.DropUnknown}); err != nil {
+		return none, fmt.Errorf("%w: node %q cannot read the constructor's argument of %s: %w",
+			place.ErrNoNode, e.cfg.Registry.Self().Name, label(old), err)
 	}
 	return e.once(ctx, old.Actor, func() (registry.Entry, error) { return e.resurrect(t, old, &s, o) })
 }

@@ -97,7 +97,7 @@ func (out *outlet) transmit(seq uint64, m *pending, urgent bool) (push bool) {
 	case killMethod:
 		flags = isKill
 	default:
-		flags, head, out.method = hasMethod, wire.AppendBytes(head, m.method.Name), m.method
+		flags, head, out.method = hasMethod, append(wire.AppendBytes(head, m.method.Name), byte(m.method.Shape)), m.method
 	}
 	if c := m.call; c != nil {
 		flags |= wantsReply

@@ -166,7 +166,9 @@ func (a *actor) remake(needed bool) {
 
 func (a *actor) giveUp(err error) {
 	a.kind.engine.noisy.Error().Str("actor", a.label()).Err(err).Msg("an actor could not be restarted")
-	a.die(err)
+	if a.die(err); otherVersion(err) {
+		a.publishDeath()
+	}
 	defer a.announce() // even if Close calls runtime.Goexit
 	a.closeState()
 }

@@ -152,6 +152,9 @@ func (h *Handle) send(ctx context.Context, method *Method, c *call, pack Packer)
 
 // sendNow hands a message to a mailbox here, or to a route.
 func (h *Handle) sendNow(ctx context.Context, method *Method, c *call, pack Packer) error {
+	if err := h.takes(method); err != nil {
+		return err
+	}
 	if a := h.local; a != nil {
 		err := a.put(ctx, method, c, pack)
 		if err != nil && errors.Is(err, mailbox.ErrClosed) {

@@ -197,6 +197,14 @@ func chain(ctx context.Context) []hop {
 // that sends it has returned. slots is how many turns the message can share the
 // actor with, itself included.
 func cycle(callers []hop, target ids.ID, slots int) error {
+	if path := loop(callers, target, slots); path != "" {
+		return notDelivered(fmt.Errorf("%w: %s: use Tell for one of them, or make that actor Concurrent", ErrCycle, path))
+	}
+	return nil
+}
+
+// loop names the actors of such a cycle, if there is one.
+func loop(callers []hop, target ids.ID, slots int) string {
 	from := slices.IndexFunc(callers, func(h hop) bool {
 		if h.id == target {
 			slots--
@@ -204,12 +212,11 @@ func cycle(callers []hop, target ids.ID, slots int) error {
 		return h.id == target && (!h.shared || slots <= 0)
 	})
 	if from < 0 {
-		return nil
+		return ""
 	}
 	var path strings.Builder
 	for _, h := range callers {
 		path.WriteString(h.label + " -> ")
 	}
-	return notDelivered(fmt.Errorf("%w: %s%s: use Tell for one of them, or make that actor Concurrent",
-		ErrCycle, path.String(), callers[from].label))
+	return path.String() + callers[from].label
 }

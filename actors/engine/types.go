@@ -81,13 +81,15 @@ type Type struct {
 	Code               defs.Slot[Constructor]
 	building, resuming throttle.Line // constructors, and turns that have waited
 	methods            defs.Table[Method]
+	fits               func(arg []byte, opt codec.Options) error
 }
 
 var types defs.Table[Type]
 
-// Declare enters a type in the process's table.
-func Declare(name string, opts Options) *Type {
-	t := &Type{Name: name, Options: opts}
+// Declare enters a type in the process's table. fits checks an encoded argument of
+// its constructor.
+func Declare(name string, opts Options, fits func([]byte, codec.Options) error) *Type {
+	t := &Type{Name: name, Options: opts, fits: fits}
 	types.Add("an actor type", name, t)
 	return t
 }
@@ -100,6 +102,7 @@ func Hosted(served defs.Served) []string {
 // Method is one operation of a type.
 type Method struct {
 	Name       string
+	Shape      Shape
 	Concurrent int
 	Spec       *lineage.Spec // for Go and Stream
 	// Invoke decodes the argument, runs the user's code and packs the result.
@@ -109,7 +112,8 @@ type Method struct {
 	CallJSON func(ctx context.Context, h *Handle, arg []byte) ([]byte, error)
 
 	line       throttle.Line
-	background bool // its turns do not keep the actor from being idle
+	typ        *Type // nil for the engine's own
+	background bool  // its turns do not keep the actor from being idle
 
 	// system, if set, is the engine's own work, which takes its turn in the
 	// mailbox in place of Invoke.
@@ -117,7 +121,10 @@ type Method struct {
 }
 
 // Add enters a method in the type's table.
-func (t *Type) Add(m *Method) { t.methods.Add(fmt.Sprintf("a method of %q", t.Name), m.Name, m) }
+func (t *Type) Add(m *Method) {
+	m.typ = t
+	t.methods.Add(fmt.Sprintf("a method of %q", t.Name), m.Name, m)
+}
 
 // IO tells Invoke how to read its argument and write its result.
 type IO struct {

@@ -49,7 +49,7 @@ func decodeReply(op byte, body []byte) (run.Value, error) {
 // The flags of opMessage.
 const (
 	wantsReply  byte = 1 << iota
-	hasMethod        // else the same as in the channel's last message
+	hasMethod        // its name and shape; else the same as in the channel's last message
 	hasDeadline      // nanoseconds from now
 	hasChain
 	isStop

@@ -15,7 +15,9 @@ const youth = 25 * time.Millisecond
 
 // Guard is the part of a hold that makes its release happen once.
 type Guard struct {
-	state   atomic.Uint32
+	state atomic.Uint32
+	// Mark is the embedder's own. It is here because it fits in the padding.
+	Mark    bool
 	cleanup runtime.Cleanup
 }
 

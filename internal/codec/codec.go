@@ -126,6 +126,17 @@ func (c *Codec[T]) Decode(data []byte, opt Options) (T, error) {
 	return *p, nil
 }
 
+// Check returns the error that Decode would, but imports no reference.
+func (c *Codec[T]) Check(data []byte, opt Options) error {
+	opt.Importer = noReferences{}
+	_, err := c.Decode(data, opt)
+	return err
+}
+
+type noReferences struct{}
+
+func (noReferences) Import(like Reference, _ []byte) (Reference, error) { return like, nil }
+
 // address returns where the plan may read *v: in place, unless users' code would see the address.
 func (c *Codec[T]) address(v *T) unsafe.Pointer {
 	escape(*v)

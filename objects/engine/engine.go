@@ -88,8 +88,9 @@ type Engine struct {
 	rescues   ring.Queue[rescue]
 	rescuers  int
 	closing   bool
-	heir      ids.Node // once it has been given this node's objects
-	inherited bool     // it has confirmed that
+	heir      ids.Node         // once it has been given this node's objects
+	avoided   map[ids.Node]int // as heirs
+	inherited bool             // it has confirmed that
 }
 
 // New returns an engine that serves on cfg.Endpoint.

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/troupe-go/troupe/internal/ids"
@@ -94,6 +95,13 @@ func (e *Engine) closeEstate(from ids.Node) {
 		e.table.Announce(o)
 	}
 	e.table.Release(s.objects...)
+}
+
+// Avoid has Drain ask a node to be the heir the later, the higher its count. It takes the lock.
+func (e *Engine) Avoid(counts map[ids.Node]int) {
+	e.Lock()
+	defer e.Unlock()
+	e.avoided = counts
 }
 
 // Drain moves what other nodes need off this one, and returns its heir, if any.
@@ -187,8 +195,8 @@ func (e *Engine) mayHaveHeir(node ids.Node) bool {
 	return p != nil && p.link != nil && errors.Is(p.link.Err(), registry.ErrDead)
 }
 
-// heirs returns the nodes that could inherit, those that borrow the most first,
-// or none if nothing is shared.
+// heirs returns the nodes that could inherit, or none if nothing is shared. Of
+// those that are avoided alike, the ones that borrow the most come first.
 func (e *Engine) heirs() []ids.Node {
 	borrows := map[ids.Node]int{}
 	for o := range e.table.All() {
@@ -201,8 +209,16 @@ func (e *Engine) heirs() []ids.Node {
 	if len(borrows) == 0 {
 		return nil
 	}
+	reluctance := func(m *registry.Member) int {
+		if m.Client && borrows[m.ID] == 0 { // it may be a command that is about to exit
+			return math.MaxInt
+		}
+		return e.avoided[m.ID]
+	}
 	members := slices.Clone(e.cfg.Registry.Members())
-	slices.SortStableFunc(members, func(a, b *registry.Member) int { return cmp.Compare(borrows[b.ID], borrows[a.ID]) })
+	slices.SortStableFunc(members, func(a, b *registry.Member) int {
+		return cmp.Or(cmp.Compare(reluctance(a), reluctance(b)), cmp.Compare(borrows[b.ID], borrows[a.ID]))
+	})
 	var heirs []ids.Node
 	for _, m := range members {
 		if m.ID != e.self && !e.Doubted(m.ID) {

@@ -85,7 +85,7 @@ func (h *Hold) Clone() *Hold {
 	if err != nil {
 		return h
 	}
-	return Give(context.Background(), o)
+	return Give(context.Background(), o).Lenient(h.Mark)
 }
 
 // Cancel cancels the work that makes the object.

@@ -265,7 +265,10 @@ func (u *Unpacker) Import(like codec.Reference, payload []byte) (codec.Reference
 // Take reads an index and returns that object, with a new hold.
 func (u *Unpacker) Take(in *wire.Reader) (*Object, error) {
 	i := in.Uint()
-	if in.Err() != nil || len(in.Rest()) > 0 || i >= uint64(len(u.refs)) {
+	if len(in.Rest()) > 0 {
+		return nil, fmt.Errorf("%w: got an actor's handle, want a ref", codec.ErrMismatch)
+	}
+	if in.Err() != nil || i >= uint64(len(u.refs)) {
 		return nil, fmt.Errorf("%w: a ref that its message does not list", codec.ErrMismatch)
 	}
 	u.engine.Lock()

@@ -53,9 +53,12 @@ func await(ctx context.Context, b bell, soon bool) error {
 
 // sleep unlocks until b rings or ctx ends.
 func (e *Engine) sleep(ctx context.Context, o *Object, b bell) error {
-	soon := prompt(o)
+	soon, q := prompt(o), queued(o)
 	e.Unlock()
-	err := await(ctx, b, soon)
+	err := cycle(ctx, q)
+	if err == nil {
+		err = await(ctx, b, soon)
+	}
 	if e.Lock(); err != nil {
 		e.Unsubscribe(o, b)
 	}
@@ -121,7 +124,6 @@ func (e *Engine) open(ctx context.Context, o *Object) (c contents, err error) {
 			}
 			continue
 		}
-		v.read = true
 		var r *replica
 		if v.data() == "" {
 			if r = e.replica(o.ID, v.more().sum); r == nil {
@@ -140,6 +142,7 @@ func (e *Engine) open(ctx context.Context, o *Object) (c contents, err error) {
 				continue
 			}
 		}
+		v.read = true // not sooner: a reader that finds the value lost has not seen it
 		c = contents{data: unsafe.Slice(unsafe.StringData(v.data()), len(v.data())), refs: slices.Clone(o.Nested())}
 		for _, child := range c.refs {
 			e.table.Retain(child)
@@ -233,7 +236,7 @@ func GetTiny[T any](t run.Type[T], h *Hold, v *T) bool {
 	ok := value.state == ready && data != "" && !t.HasRefs()
 	value.read = value.read || ok
 	if e.Unlock(); ok {
-		*v, err = t.Decode(unsafe.Slice(unsafe.StringData(data), len(data)), codec.Options{})
+		*v, err = t.Decode(unsafe.Slice(unsafe.StringData(data), len(data)), h.Options())
 	}
 	return ok && err == nil
 }
@@ -248,7 +251,7 @@ func GetHeld[T any](ctx context.Context, t run.Type[T], h *Hold) (v T, err error
 		return v, err
 	}
 	defer Unhold(o)
-	return Get(ctx, t, o, codec.Options{})
+	return Get(ctx, t, o, h.Options())
 }
 
 // GetLocal decodes a value that Produce returned on this node, and that holds no refs.
@@ -277,3 +280,13 @@ func (h *Hold) Remote() bool {
 	v := &h.object.Value
 	return v.state == ready && v.data() == "" && e.replica(h.object.ID, v.more().sum) == nil
 }
+
+// Lenient says, of a hold that has just been made, whether reading through it or
+// its clones may drop the fields that the reader's type lacks.
+func (h *Hold) Lenient(drop bool) *Hold {
+	h.Mark = drop
+	return h
+}
+
+// Options returns how the hold's value is decoded.
+func (h *Hold) Options() codec.Options { return codec.Options{DropUnknown: h.Mark} }

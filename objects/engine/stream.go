@@ -21,16 +21,21 @@ type Source interface {
 type Stream struct{ feed *feed }
 
 type feed struct {
-	source Source
-	err    error
+	source  Source
+	err     error
+	lenient bool
 }
 
-// NewStream wraps a source, which is closed when the stream is collected.
-func NewStream(source Source) Stream {
-	f := &feed{source: source}
+// NewStream wraps a source, which is closed when the stream is collected. If it is
+// lenient, so are the holds on its items.
+func NewStream(source Source, lenient bool) Stream {
+	f := &feed{source: source, lenient: lenient}
 	runtime.AddCleanup(f, Source.Close, source)
 	return Stream{f}
 }
+
+// Lenient reports what NewStream was given.
+func (s Stream) Lenient() bool { return s.feed.lenient }
 
 // FailedStream returns a stream that has only an error.
 func FailedStream(err error) Stream { return Stream{&feed{err: err}} }

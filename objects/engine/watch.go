@@ -9,6 +9,9 @@ import (
 // Watch reports which of some objects have settled, to one goroutine. The
 // objects may be on different nodes of the process.
 type Watch struct {
+	Stuck []int // those that cannot settle while the watcher waits
+	Cycle error // why not
+
 	wake bell
 	slow bool // some object may be long in settling
 
@@ -19,11 +22,12 @@ type Watch struct {
 
 // NewWatch starts to watch n holds. One that is zero or released counts as
 // settled, and err is then the first such fault.
-func NewWatch(n int, hold func(int) *Hold) (w *Watch, err error) {
+func NewWatch(ctx context.Context, n int, hold func(int) *Hold) (w *Watch, err error) {
 	w = &Watch{objects: make([]*Object, n), wake: make(bell, 1), settled: make([]int, 0, n)}
 	for i := range n {
 		h := hold(i)
 		e, bad := h.lock()
+		var q Queued
 		switch {
 		case bad != nil:
 			if w.Settled(nil, i); err == nil {
@@ -37,8 +41,12 @@ func NewWatch(n int, hold func(int) *Hold) (w *Watch, err error) {
 			w.slow = w.slow || !prompt(h.object)
 			e.table.Retain(h.object)
 			e.Subscribe(h.object, w, i)
+			q = queued(h.object)
 		}
 		e.Unlock()
+		if stuck := cycle(ctx, q); stuck != nil {
+			w.Stuck, w.Cycle = append(w.Stuck, i), stuck
+		}
 		runtime.KeepAlive(h)
 	}
 	return w, err

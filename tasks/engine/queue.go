@@ -89,6 +89,9 @@ func (e *Engine) Runner(ctx context.Context, f *Func, o *Options) lineage.Runner
 	return v
 }
 
+// Lenient reports whether the call that a runner was made for may drop unknown fields.
+func Lenient(r lineage.Runner) bool { return r.(*variant).key.dropUnknown }
+
 // Spec implements lineage.Runner.
 func (v *variant) Spec() *lineage.Spec { return v.spec }
 
