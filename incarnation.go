@@ -106,6 +106,9 @@ func (n *Node) join(ctx context.Context, seeds []string) error {
 	}
 	i.actors.Coordinate()
 	durable.Prepare(ctx)
+	go durable.Tidy(i.objects.Context(), cfg.Lease, reg.Eldest, func(err error) {
+		n.log.Debug().Err(err).Msg("cleaning up after unfinished durable puts is put off")
+	})
 	return nil
 }
 

@@ -19,7 +19,7 @@ func (r *Registry) sweepLoop() {
 	for wait := min(r.cfg.Lease, r.cfg.sweepEvery); sleep(ctx, wait); wait = r.cfg.sweepEvery {
 		// Nothing else would tell an idle node that only this bucket was replaced.
 		err := r.data.Verify(ctx)
-		if err == nil && r.eldest() {
+		if err == nil && r.Eldest() {
 			err = r.sweep(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -28,7 +28,8 @@ func (r *Registry) sweepLoop() {
 	}
 }
 
-func (r *Registry) eldest() bool {
+// Eldest reports whether this is the longest-standing member, which does the cluster's chores.
+func (r *Registry) Eldest() bool {
 	joined := r.view.get(r.id).joined
 	for _, id := range r.view.ring() {
 		if n := r.view.get(id); n.live != nil && n.joined < joined {

@@ -93,7 +93,11 @@ func (v *Vault) Put(ctx context.Context, name string, value []byte) error {
 			Name: name, Metadata: map[string]string{formatKey: strconv.Itoa(format)},
 			Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(v.store.MaxValue(), 256<<10))},
 		}
+		began := time.Now().Round(0) // the wall clock goes on while a machine is suspended
 		_, err := b.Put(ctx, meta, bytes.NewReader(value))
+		if err == nil && time.Since(began) > abandoned/2 {
+			return errStalled
+		}
 		return err
 	})
 }
