@@ -6,12 +6,17 @@ package backstop
 
 import (
 	"runtime"
+	"runtime/metrics"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-const youth = 25 * time.Millisecond
+const (
+	youth = 25 * time.Millisecond
+	// maxQueued is how many cleanups may wait to run before new holds make way for them.
+	maxQueued = 16 << 10
+)
 
 // Guard is the part of a hold that makes its release happen once.
 type Guard struct {
@@ -54,9 +59,11 @@ type Nursery struct {
 	mu           sync.Mutex
 	newer, older []Guarded
 	timer        *time.Timer
+	behind       bool // cleanups were waiting when it last looked
 }
 
-// Add takes a new hold.
+// Add takes a new hold. Go runs cleanups on few goroutines, which many that drop
+// holds would outrun, so it yields while they are behind.
 func (n *Nursery) Add(h Guarded) {
 	n.mu.Lock()
 	if last := len(n.newer) - 1; last >= 0 && n.newer[last].guard().Released() {
@@ -67,12 +74,23 @@ func (n *Nursery) Add(h Guarded) {
 	if n.timer == nil {
 		n.timer = time.AfterFunc(youth, n.age)
 	}
-	n.mu.Unlock()
+	behind := n.behind
+	if n.mu.Unlock(); behind {
+		runtime.Gosched()
+	}
+}
+
+func queued() int {
+	s := [...]metrics.Sample{{Name: "/gc/cleanups/executed:cleanups"}, {Name: "/gc/cleanups/queued:cleanups"}}
+	metrics.Read(s[:])
+	return int(s[1].Value.Uint64() - s[0].Value.Uint64())
 }
 
 func (n *Nursery) age() {
+	behind := queued() > maxQueued
 	n.mu.Lock()
 	grown := n.older
+	n.behind = behind
 	n.older, n.newer = n.newer, nil
 	if len(n.older) == 0 {
 		n.timer = nil

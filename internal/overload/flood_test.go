@@ -72,7 +72,7 @@ func scenarios() []scenario {
 		{"durable-tell", 8, pace{24e3, 2e5}, pace{4e5, 2e4}, mailbox, 0},
 		{"durable-call", 8, pace{1e3, 2e4}, pace{4e4, 1e3}, 0, 16 * kib},
 		{"task", 8, pace{8e3, 1e5}, pace{3e6, 3e4}, pick(4096, 1<<21), 1500},
-		{"task-dropped", 8, pace{8e3, 1e5}, pace{5e6, 5e4}, pick(4096, 1<<21), 0},
+		{"task-dropped", 8, pace{8e3, 1e5}, pace{7e6, 5e4}, pick(4096, 1<<21), 0},
 		{"task-dropped", 30 * kib, pace{2800, 5e3}, pace{8e4, 2e3}, pendingBytes / (30 * kib), 0},
 		{"task", 256 * kib, pace{400, 300}, pace{1e4, 300}, pendingBytes / (256 * kib), 0},
 		{"task-stream", 8, pace{4e3, 1e5}, pace{1e6, 5e4}, window, 0},

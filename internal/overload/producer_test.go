@@ -138,11 +138,11 @@ func (p *producer) run(out *outcome) error {
 		}
 	}
 	out.Took = time.Since(began)
-	return errors.Join(p.finish(), p.sink.Stop(p.ctx))
+	return errors.Join(p.finish(far), p.sink.Stop(p.ctx))
 }
 
 // finish waits for all that was sent, and checks the answers.
-func (p *producer) finish() error {
+func (p *producer) finish(far actors.Handle[*agent]) error {
 	if p.callers.Wait(); p.failure.Load() != nil {
 		return *p.failure.Load()
 	}
@@ -160,8 +160,12 @@ func (p *producer) finish() error {
 	if n, err := Count.Call(p.ctx, p.sink); err != nil || n != 0 && n != p.Count {
 		return errors.Join(fmt.Errorf("the actor counted %d", n), err)
 	}
-	for p.node.Stats().Work.Pending > 0 && p.ctx.Err() == nil {
-		time.Sleep(5 * time.Millisecond) // nothing else tells of work whose refs were dropped
+	// Nothing else tells of work whose refs were dropped. Stats is slow while there is much.
+	for taken := -1; ; time.Sleep(5 * time.Millisecond) {
+		before := taken
+		if taken = must(Progress.Call(p.ctx, far, true)).Taken; taken == before && p.node.Stats().Work.Pending == 0 {
+			break
+		}
 	}
 	if s := p.node.Stats(); s.Work.Failed+s.Work.Retried > 0 || s.Actors.DeadLetters > 0 {
 		return fmt.Errorf("work failed or was run again: %+v", s)
