@@ -154,8 +154,8 @@ func (e *ends[T]) fetch(ctx context.Context, here *troupe.Node, saw seen) {
 		saw("GetAll", false)(show(all[0]), nil)
 	}
 	saw("a task's item", false)(showing(only(ctx, e.giveItems.Go(ctx, here, 0, taskThere))))
-	for r := range e.giveItems.Go(ctx, here, 0, taskThere).Refs(ctx) {
-		saw("a ref to an item", false)(showing(r.Get(ctx)))
+	for r, err := range e.giveItems.Go(ctx, here, 0, taskThere).Refs(ctx) {
+		saw("a ref to an item", false)(showing(must(r, err).Get(ctx)))
 	}
 	saw("a part of a Split", false)(showing(e.giveItems.Split(ctx, here, 0, 1, taskThere)[0].Get(ctx)))
 	for way, durable := range map[string]bool{"an object": false, "a durable object": true} {
