@@ -71,7 +71,7 @@ func (t *turn) end() {
 // instead. If the outcome is unknown, it arranges for undo to follow a win.
 func (t *turn) write(ctx context.Context, e Entry, revision uint64, undo func(context.Context, uint64) error) (won uint64, found kv.Item, err error) {
 	if t.r.hold.ctx.Err() != nil {
-		return 0, kv.Item{}, ErrEvicted
+		return 0, kv.Item{}, errEnded
 	}
 	t.r.claims.ever.Store(true)
 	w := t.r.data.NewWrite(t.key, encodeEntry(e), revision)

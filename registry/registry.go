@@ -21,6 +21,7 @@ import (
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/registry/internal/gossip"
 	"github.com/troupe-go/troupe/registry/kv"
+	"github.com/troupe-go/troupe/transport"
 	"github.com/troupe-go/troupe/transport/broker"
 )
 
@@ -35,6 +36,9 @@ var (
 	ErrNodeNameTaken = errs.Define("troupe.NodeNameTaken", "a running node has that name")
 	// ErrStoreUnavailable means that the store stayed out of reach for several leases.
 	ErrStoreUnavailable = kv.ErrStoreUnavailable
+
+	// errEnded is ErrEvicted as programs can match it, and as another node knows to ask elsewhere.
+	errEnded = errs.Mark(ErrEvicted, transport.ErrClosed)
 )
 
 // Member describes one incarnation of a node. It is immutable once published.

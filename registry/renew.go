@@ -78,7 +78,7 @@ func (r *Registry) AwaitLease(ctx context.Context) error {
 		select {
 		case <-renewed:
 		case <-r.hold.ctx.Done():
-			return ErrEvicted
+			return errEnded
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -3,7 +3,10 @@
 package durabletest
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -71,6 +74,27 @@ func TestCallWhoseReplyWasLostCountsOnce(t *testing.T) {
 			check(t, h.Stop(w.ctx))
 		})
 	}
+}
+
+func TestRepeatFromANodeThatHasSinceDiedCountsOnce(t *testing.T) {
+	w := newWorld(t, troupetest.Durable())
+	caller := w.Add(func(cfg *troupe.Config) { cfg.Lease, cfg.Client = brief, true })
+	witness, host := w.spawn("n1"), w.Node(1)
+	repeated, release, _ := w.hold(named, must(Account.Lookup(w.ctx, caller, "x")))
+	first, amount1 := newGate()
+	second, amount2 := newGate()
+	committed := named.AddAndWait.Go(w.ctx, witness, amount1)
+	check(t, named.AddAndWait.Tell(w.ctx, witness, amount2))
+	w.Await(host, "two wait ahead of the repeat", func(s troupe.Stats) bool { return s.Actors.Queued == 2 })
+	caller.StateService().Endpoint.Drop(witness.ID().Node, errors.New("broken by the test"))
+	w.Await(host, "the repeat is queued", func(s troupe.Stats) bool { return s.Actors.Queued == 3 })
+	release()
+	w.Kill(caller)
+	troupetest.Eventually(t, "the caller is dead", func() bool { return !slices.Contains(host.Members(), caller.Name()) })
+	close(first.open)
+	must(committed.Get(w.ctx)) // that commit dropped the caller's session
+	close(second.open)
+	w.total(witness, 0, repeated+amount1+amount2)
 }
 
 // A crash may follow any commit, so each must name just the messages that made its state.
@@ -142,4 +166,26 @@ func TestTellsCountOnceThroughACrash(t *testing.T) {
 	}
 	w.total(h, 0, 3000)
 	equal(t, "dead letters", w.here.Stats().Actors.DeadLetters, 0)
+}
+
+// The calls wait for a store that is out of reach when their node closes with no time to spare.
+func TestCallsOfANodeThatEndsSayThatAndOneFate(t *testing.T) {
+	w := newWorld(t, troupetest.Durable())
+	caller := w.Add(func(cfg *troupe.Config) { cfg.Lease = steady })
+	w.Cut(w.Node(0))
+	const calls = 32 // so that some start here, and some on other nodes
+	failures := make(chan error)
+	for i := range calls {
+		go func() { failures <- errOf(keyed.Add.Call(w.ctx, actors.Keyed(Keyed, caller, fmt.Sprint(i)), 1)) }()
+	}
+	w.Await(caller, "the calls wait", func(s troupe.Stats) bool { return s.Actors.Outstanding == calls && s.Actors.Actors > 0 })
+	late, cancel := context.WithCancel(w.ctx)
+	cancel()
+	refused(t, caller.Shutdown(late), context.Canceled)
+	for range calls {
+		err := <-failures
+		if !errors.Is(err, troupe.ErrClosed) || !errors.Is(err, actors.ErrNotDelivered) || errors.Is(err, actors.ErrOutcomeUnknown) || errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+	}
 }

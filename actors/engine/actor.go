@@ -253,7 +253,17 @@ func (a *actor) prepare(r *runner, m *message) bool {
 		a.reject(m, notDelivered(fmt.Errorf("%w: %s cannot restart without it", registry.ErrStoreUnavailable, a.label())))
 		return false
 	}
-	return !a.is(persistent) || m.inlet == nil || !a.repeated(m, m.inlet.link.Peer(), m.inlet.route, m.seq)
+	if !a.is(persistent) || m.inlet == nil {
+		return true
+	}
+	if a.repeated(m, m.inlet.link.Peer(), m.inlet.route, m.seq) {
+		return false
+	}
+	err := m.inlet.vet()
+	if err != nil {
+		a.reject(m, outcomeUnknown(err))
+	}
+	return err == nil
 }
 
 // begin marks a message as started, or refuses it if the actor is dead. It

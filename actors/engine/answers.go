@@ -53,7 +53,7 @@ func (r *route) answered(seq uint64, v run.Value, err error) {
 
 func (r *route) replied(m *pending, v run.Value, err error) {
 	if m.resent && errors.Is(err, transport.ErrNotDelivered) {
-		err = outcomeUnknown(returned(err)) // an earlier host may have run it
+		err = outcomeUnknown(err) // an earlier host may have run it
 	}
 	r.settle(m, v, err)
 	r.outcomes[len(r.outcomes)-1].replied = true
@@ -109,6 +109,7 @@ func (r *route) markResent(mayHaveRun func(uint64, *pending) bool) {
 	for seq := r.first; seq < r.unsent; seq++ {
 		if m := r.at(seq); m.method != nil && mayHaveRun(seq, m) {
 			m.resent = true
+			r.resending.Store(true)
 		}
 	}
 }

@@ -23,12 +23,14 @@ import (
 
 // inlet carries one route's messages to one actor.
 type inlet struct {
-	link    *transport.Link
-	number  uint64
-	actor   *actor
-	route   uint64
-	settled atomic.Uint64 // the sender has the outcomes of all before this seq
-	started atomic.Uint64 // the last seq whose turn began
+	link      *transport.Link
+	number    uint64
+	actor     *actor
+	route     uint64
+	resending bool          // it may bring messages that have run
+	vetted    bool          // by the consumer, since it was opened: see vet
+	settled   atomic.Uint64 // the sender has the outcomes of all before this seq
+	started   atomic.Uint64 // the last seq whose turn began
 
 	mu     sync.Mutex // orders queuing against closing
 	queued uint64     // the last seq that the mailbox took
@@ -106,7 +108,7 @@ func (s *inlets) discard(from int) {
 
 func (s *inlets) open(number uint64, in *wire.Reader) {
 	id := in.ID()
-	ch := &inlet{link: s.link, number: number, actor: s.engine.actor(id), route: in.Uint()}
+	ch := &inlet{link: s.link, number: number, actor: s.engine.actor(id), route: in.Uint(), resending: in.Bool()}
 	if ch.actor != nil {
 		x := ch.actor.more()
 		x.mu.Lock()

@@ -248,7 +248,8 @@ func (e *Engine) once(ctx context.Context, id ids.ID, start func() (registry.Ent
 			if err := e.admit(context.Background()); err != nil {
 				return registry.Entry{}, err
 			}
-			return start()
+			entry, err := start()
+			return entry, e.blame(err)
 		}
 		e.mu.Unlock()
 		if wait == nil {

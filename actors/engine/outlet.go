@@ -63,7 +63,7 @@ func (r *route) open(who *registry.Entry) error {
 	s.mu.Unlock()
 	link.Hold()
 	defer link.Release()
-	out.send(opOpen, wire.AppendUint(wire.AppendID(nil, who.Actor), r.serial))
+	out.send(opOpen, wire.AppendBool(wire.AppendUint(wire.AppendID(nil, who.Actor), r.serial), r.resending.Load()))
 	return <-out.opened
 }
 

@@ -271,7 +271,7 @@ func (d *durable) Run() {
 // what is stored, here unless another node has taken it over.
 func (d *durable) fail(err error) error {
 	a := d.actor
-	err = fmt.Errorf("saving the state of %s: %w", a.label(), err)
+	err = fmt.Errorf("saving the state of %s: %w", a.label(), a.kind.engine.blame(err))
 	d.mu.Lock()
 	d.broken = err
 	d.mu.Unlock()

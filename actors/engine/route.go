@@ -37,13 +37,14 @@ type routeKey struct {
 }
 
 type route struct {
-	engine  *Engine
-	key     routeKey
-	found   *registry.Entry          // where an unnamed actor is
-	direct  atomic.Pointer[resident] // set while messages may skip the route
-	retired atomic.Bool
-	movable atomic.Bool // the actor last found outlasts its node
-	serial  uint64      // grows with each route of the node
+	engine    *Engine
+	key       routeKey
+	found     *registry.Entry          // where an unnamed actor is
+	direct    atomic.Pointer[resident] // set while messages may skip the route
+	retired   atomic.Bool
+	movable   atomic.Bool // the actor last found outlasts its node
+	resending atomic.Bool // it has had a message that may have run
+	serial    uint64      // grows with each route of the node
 
 	mu       sync.Mutex
 	window   credit.Window
@@ -290,7 +291,7 @@ func (r *route) refuse(m *pending, why error) {
 	if m.method.ends() && errors.Is(why, ErrDied) && (!r.movable.Load() || !passing(why)) {
 		r.settle(m, run.Value{}, nil)
 	} else {
-		r.settle(m, run.Value{}, fate(m.resent, returned(why))) // why may speak of the search for the actor
+		r.settle(m, run.Value{}, fate(m.resent, r.engine.blame(why)))
 	}
 }
 

@@ -107,6 +107,25 @@ func (a *actor) repeated(m *message, from ids.Node, route, seq uint64) bool {
 	return true
 }
 
+// vet refuses a message that looks new, if that may be only because its sender's session
+// was dropped when it was declared dead. An earlier host may have heard of that first.
+func (ch *inlet) vet() error {
+	if !ch.resending {
+		return nil
+	}
+	e := ch.actor.kind.engine
+	if !ch.vetted {
+		if err := e.cfg.Registry.Refresh(e.ctx); err != nil {
+			return e.blame(err)
+		}
+		ch.vetted = true
+	}
+	if e.cfg.Registry.Dead(ch.link.Peer()) {
+		return fmt.Errorf("%w: its sender was declared dead", transport.ErrClosed)
+	}
+	return nil
+}
+
 // receipt asks a node whether it has the outcomes of a route's messages through Seq.
 type receipt struct {
 	Actor      registry.Entry

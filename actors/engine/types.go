@@ -8,7 +8,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -23,7 +22,6 @@ import (
 	"github.com/troupe-go/troupe/internal/throttle"
 	"github.com/troupe-go/troupe/lineage"
 	objects "github.com/troupe-go/troupe/objects/engine"
-	"github.com/troupe-go/troupe/transport"
 )
 
 // The errors of package actors, where they are described.
@@ -136,33 +134,4 @@ type IO struct {
 	Local        bool            // on this node
 	Scratch      []byte          // for a result that is copied at once
 	Refused      bool            // set by Invoke if the user's code did not run
-}
-
-func notDelivered(err error) error { return fmt.Errorf("%w: %w", transport.ErrNotDelivered, err) }
-
-func outcomeUnknown(err error) error { return fmt.Errorf("%w: %w", transport.ErrOutcomeUnknown, err) }
-
-// fate says of a message that its failure came before or after it had started.
-func fate(started bool, err error) error {
-	if started {
-		return outcomeUnknown(err)
-	}
-	return notDelivered(err)
-}
-
-// returnedError hides ErrNotDelivered in an error that a method returned, where
-// it speaks of some call that the method made: the method itself did run.
-type returnedError struct{ err error }
-
-func returned(err error) error {
-	if errors.Is(err, transport.ErrNotDelivered) {
-		return returnedError{err}
-	}
-	return err
-}
-
-func (e returnedError) Error() string      { return e.err.Error() }
-func (e returnedError) As(target any) bool { return errors.As(e.err, target) }
-func (e returnedError) Is(target error) bool {
-	return !errors.Is(target, transport.ErrNotDelivered) && errors.Is(e.err, target)
 }

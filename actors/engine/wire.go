@@ -10,7 +10,7 @@ import (
 // operations of replies are stored by durable actors, so new ones go at the end.
 const (
 	// From the sender.
-	opOpen    byte = iota // actor ID, the route's serial
+	opOpen    byte = iota // actor ID, the route's serial, whether it will send messages again
 	opMessage             // flags, seq, then what the flags name, then the argument
 	opCancel              // seq
 	opHangUp

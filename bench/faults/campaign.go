@@ -71,7 +71,7 @@ func (c *campaign) conduct(r *report) (err error) {
 		return err
 	}
 	defer c.network.Close()
-	c.plan()
+	c.plan(c.network.Name, c.network.Addr())
 	if c.gauge, err = openGauge(c.ctx, c.nodes[0].spec); err != nil {
 		return err
 	}
@@ -109,10 +109,10 @@ func (c *campaign) conduct(r *report) (err error) {
 }
 
 // plan gives each member its settings.
-func (c *campaign) plan() {
+func (c *campaign) plan(listens func(addr, name string), proxy string) {
 	add := func(name string) *member {
 		m := &member{campaign: c, spec: spec{Name: name, Listen: freeAddr()}}
-		c.network.Name(m.Listen, name)
+		listens(m.Listen, name)
 		return m
 	}
 	var urls, routes []string
@@ -127,7 +127,7 @@ func (c *campaign) plan() {
 	secret := troupe.NewSecret()
 	for i := range founders + spares {
 		m := add(fmt.Sprint("n", i))
-		m.Proxy, m.Secret, m.SpillDir, m.Lease, m.Seed = c.network.Addr(), secret, filepath.Join(c.dir, "spill"), c.lease, c.seed
+		m.Proxy, m.Secret, m.SpillDir, m.Lease, m.Seed = proxy, secret, filepath.Join(c.dir, "spill"), c.lease, c.seed
 		switch {
 		case c.arrangement == external:
 			m.Listen, m.NATS = "", urls
@@ -172,11 +172,12 @@ func (c *campaign) windDown() {
 	})
 }
 
-// until waits for a condition, for as long as is fair.
+// until waits for a condition, for as long as is fair. A cluster that has been
+// sabotaged may hang, and is not waited for once it has been caught.
 func (c *campaign) until(done func() bool) bool {
 	ctx, cancel := context.WithTimeout(c.ctx, patience)
 	defer cancel()
-	return run.Until(ctx, done)
+	return run.Until(ctx, func() bool { return done() || c.without != "" && c.journal.sawWrong() })
 }
 
 // await waits for the members' statuses, and reports a violation if it waits in vain.

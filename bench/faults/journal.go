@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-go/troupe/bench/faults/history"
@@ -18,6 +19,7 @@ type journal struct {
 	ops        map[int64]*history.Op
 	succeeded  map[[2]string]time.Duration // by node and work: when the latest to succeed began
 	violations []history.Violation
+	wrong      atomic.Bool
 }
 
 // note takes an operation's start, or its end in place of that.
@@ -29,8 +31,12 @@ func (j *journal) note(o *history.Op) {
 	}
 	if j.ops[o.ID] = o; o.Outcome == history.OK {
 		j.succeeded[[2]string{o.Node, o.Work}] = o.Began
+	} else if o.Outcome == history.Wrong {
+		j.wrong.Store(true)
 	}
 }
+
+func (j *journal) sawWrong() bool { return j.wrong.Load() }
 
 func (j *journal) violation(what string, ops ...*history.Op) {
 	j.mu.Lock()

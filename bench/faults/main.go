@@ -32,6 +32,7 @@ type options struct {
 	duration    time.Duration
 	lease       time.Duration // 0 is the default
 	only        []string      // kinds of fault; nil is all
+	without     string        // the mechanism that is switched off
 	soak        bool
 	verbose     bool
 	program     string // what nodes are started from
@@ -62,7 +63,7 @@ func command(ctx context.Context, args []string, out io.Writer) (err error) {
 	flags.DurationVar(&o.lease, "lease", 0, "the nodes' lease, in place of the default")
 	only := flags.String("faults", "", "inject only these, separated by commas: "+strings.Join(faultNames(), ", "))
 	flags.BoolVar(&o.soak, "soak", false, "spare two nodes, and check that their heap, goroutines and files and the store stay flat")
-	without := flags.String("without", "", "switch this off, to see the checker notice: "+strings.Join(sabotageNames(), ", "))
+	flags.StringVar(&o.without, "without", "", "switch this off, to see the checker notice: "+strings.Join(sabotageNames(), ", "))
 	flags.BoolVar(&o.verbose, "v", false, "count each workload's errors, and keep the history and logs of runs that pass")
 	_ = flags.Parse(args) // it exits
 	if *only != "" {
@@ -84,9 +85,9 @@ func command(ctx context.Context, args []string, out io.Writer) (err error) {
 	if o.program, err = os.Executable(); err != nil {
 		return err
 	}
-	if *without != "" {
+	if o.without != "" {
 		var remove func()
-		if o.program, remove, err = sabotage(ctx, *without); err != nil {
+		if o.program, remove, err = sabotage(ctx, o.without); err != nil {
 			return err
 		}
 		defer remove()

@@ -83,6 +83,9 @@ func (r *report) otherFlags() (flags string) {
 	if r.lease > 0 {
 		flags += fmt.Sprint(" -lease ", r.lease)
 	}
+	if r.without != "" {
+		flags += " -without " + r.without
+	}
 	if r.soak {
 		flags += " -soak"
 	}

@@ -69,6 +69,8 @@ type Step struct {
 	Stage int
 }
 
+const shownItems = 6
+
 // Line describes the operation, with times counted from start.
 func (o *Op) Line(start time.Duration) string {
 	var b strings.Builder
@@ -83,7 +85,7 @@ func (o *Op) Line(start time.Duration) string {
 	if l := o.List; l != nil {
 		b.WriteString(map[bool]string{true: " append", false: " read"}[l.Append])
 		if o.Outcome == OK {
-			fmt.Fprintf(&b, " -> %d items, ending %v", l.Length, l.Tail)
+			fmt.Fprintf(&b, " -> %d items, ending %v", l.Length, l.Tail[max(len(l.Tail)-shownItems, 0):])
 		}
 	}
 	if h := o.Holder; h != nil {

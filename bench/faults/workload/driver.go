@@ -85,6 +85,7 @@ type round struct {
 	ctx    context.Context
 	op     *history.Op
 	caller int64
+	held   []handle                         // see spawn
 	crowns map[string]actors.Handle[*crown] // that this goroutine has found
 }
 
@@ -147,7 +148,8 @@ func (r *round) do(k *kind) {
 	var release func()
 	r.ctx, release = objects.Scope(ctx)
 	r.op = r.newOp(r.node.Name(), k.name)
-	err := k.run(r)
+	service := r.node.StateService()
+	err := r.release(service, k.run(r))
 	release()
 	r.finish(err, may)
 }

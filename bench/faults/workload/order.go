@@ -38,11 +38,10 @@ func (d *Driver) DeadLetter(l troupe.DeadLetter) {
 func sendInOrder(r *round) error {
 	host := r.anyNode()
 	r.start("on %s", host)
-	h, err := recorderType.Spawn(r.ctx, r.node, struct{}{}, actors.On(host))
+	h, err := spawn(r, recorderType, host)
 	if err != nil {
 		return err
 	}
-	defer h.Release()
 	var letters atomic.Int64
 	r.letters.Store(h.String(), &letters)
 	defer r.letters.Delete(h.String())

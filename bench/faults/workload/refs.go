@@ -115,11 +115,10 @@ func passRef(r *round) error {
 	incarnation := r.node.ObjectEngine()
 	var shelves []actors.Handle[*shelf]
 	for _, host := range hosts {
-		h, err := shelfType.Spawn(r.ctx, r.node, struct{}{}, actors.On(host))
+		h, err := spawn(r, shelfType, host)
 		if err != nil {
 			return err
 		}
-		defer h.Release()
 		shelves = append(shelves, h)
 	}
 	ref, err := c.put(r.ctx, r.node)
@@ -168,11 +167,10 @@ func keepDurably(r *round) (err error) {
 			err = failure
 		}
 	}()
-	h, err := shelfType.Spawn(r.ctx, r.node, struct{}{}, actors.On(host))
+	h, err := spawn(r, shelfType, host)
 	if err != nil {
 		return err
 	}
-	defer h.Release()
 	if err := give.Call(r.ctx, h, handOn{Ref: ref}); err != nil {
 		return err
 	}

@@ -128,11 +128,10 @@ func readStream(r *round) error {
 	if r.IntN(3) > 0 {
 		stream = count.Go(r.ctx, r.node, s, tasks.Window(4, 1<<20))
 	} else {
-		h, err := recorderType.Spawn(r.ctx, r.node, struct{}{}, actors.On(r.anyNode()))
+		h, err := spawn(r, recorderType, r.anyNode())
 		if err != nil {
 			return err
 		}
-		defer h.Release()
 		stream = countSlow.Go(r.ctx, h, s)
 	}
 	i := 0
