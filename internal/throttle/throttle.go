@@ -19,6 +19,7 @@ import (
 
 const (
 	slow       = 60 * time.Millisecond // a trip through a crowded run queue
+	dangerous  = 5 * slow              // a few such trips would outlast a link's timeout
 	probeEvery = 10 * time.Millisecond
 	slice      = 20 * time.Millisecond // the longest that Go lets a goroutine run
 )
@@ -167,7 +168,7 @@ func (s *spell) adjust(trip time.Duration) {
 	for l := range lines {
 		switch {
 		case l.waiting.Len() == 0 || s.trips == 1:
-		case trip <= s.base+s.base/4:
+		case trip <= s.base+s.base/4 && trip < dangerous:
 			l.extra += 1 + l.extra/2
 		case s.trips&(s.trips-1) == 0:
 			l.extra = max(l.extra, l.taken-cores) + 1

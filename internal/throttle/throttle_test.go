@@ -19,7 +19,7 @@ func crowd(t *testing.T, n int) (*Line, []*waiter) {
 	return l, all
 }
 
-func TestWorkThatComputesGetsFewPlacesButNeverNoMore(t *testing.T) {
+func TestWorkThatComputesGetsFewPlacesAndThenOneAtATime(t *testing.T) {
 	l, _ := crowd(t, 1000*cores)
 	var s spell
 	trip := func() time.Duration { return 2*slow + slice*time.Duration(l.taken)/time.Duration(cores) }
@@ -43,7 +43,7 @@ func TestWorkThatBlocksIsNotHeldBackByOthersLoad(t *testing.T) {
 	var s spell
 	s.adjust(slow)
 	for range 30 {
-		s.adjust(5 * slow)
+		s.adjust(4 * slow)
 	}
 	if l.waiting.Len() > 0 {
 		t.Errorf("%d still wait, behind %d places", l.waiting.Len(), l.taken)
