@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/errs"
 	"github.com/troupe-go/troupe/registry/vault"
+	"github.com/troupe-go/troupe/transport"
 )
 
 // runner is the actor that stands for a run while it goes on. It is named after the plan's digest, so a plan
@@ -43,6 +45,8 @@ var (
 	abortOp    = actors.Signal(runnerType, "abort", (*runner).stop)
 )
 
+var errRunnerGone = errs.Mark(errors.New("the runner's node closed, or was declared dead"), transport.ErrClosed)
+
 // A seat is a live runner actor, as its run knows it.
 type seat struct {
 	handle  actors.Handle[*runner]
@@ -68,7 +72,7 @@ func sit(ctx context.Context, h actors.Host, name string, abort context.CancelCa
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(life, func() { abort(errors.New("the runner's node closed, or was declared dead")) })
+	context.AfterFunc(life, func() { abort(errRunnerGone) })
 	s.handle = handle
 	return s, nil
 }
