@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/troupe-go/troupe/internal/run"
 	"github.com/troupe-go/troupe/objects/engine"
 )
 
@@ -25,6 +26,7 @@ func watch[T any](ctx context.Context, refs []Ref[T], n int) (*engine.Watch, err
 // GetAll returns the values of refs, in their order. It stops at the first
 // failure to arrive, without waiting for the rest.
 func GetAll[T any](ctx context.Context, refs []Ref[T]) ([]T, error) {
+	defer run.Resume(ctx)
 	t, err := typeOf[T]()
 	if err != nil {
 		return nil, err
@@ -82,6 +84,7 @@ func GetAll[T any](ctx context.Context, refs []Ref[T]) ([]T, error) {
 // rest, both in the order of refs. A failure counts as settled. If ctx ends
 // first, it returns those that have, and ctx's error. It fetches no large value.
 func Wait[T any](ctx context.Context, refs []Ref[T], n int) (ready, rest []Ref[T], err error) {
+	defer run.Resume(ctx)
 	if n < 0 || n > len(refs) {
 		return nil, refs, fmt.Errorf("%w: %d of %d", ErrWaitCount, n, len(refs))
 	}

@@ -47,10 +47,11 @@ type Throttled interface {
 type ThrottledKey struct{}
 
 // Resume follows a wait by users' code, with no lock held. One event may wake
-// hundreds of turns or tasks, which must not all compute at once.
+// hundreds of turns or tasks, which must not all compute at once. It belongs
+// after the last taking of a shared lock too, since they may gather again there.
 func Resume(ctx context.Context) {
 	if t, ok := ctx.Value(ThrottledKey{}).(Throttled); ok && throttle.Look() {
-		if place, line, signal := t.Throttle(); !signal.Returned() {
+		if place, line, signal := t.Throttle(); !place.Held() && !signal.Returned() {
 			if place.Take(line, ctx.Done()); signal.Returned() {
 				place.Drop()
 			}

@@ -15,9 +15,12 @@ func (p *Place) Take(l *Line, done <-chan struct{}) {
 	}
 }
 
+// Held reports whether there is a place.
+func (p *Place) Held() bool { return p.line.Load() != nil }
+
 // Drop gives up the place.
 func (p *Place) Drop() {
-	if p.line.Load() != nil {
+	if p.Held() {
 		p.drop()
 	}
 }

@@ -284,6 +284,7 @@ func Unpack[T any](ctx context.Context, e *Engine, t run.Type[T], v run.Value, o
 	if p == nil && !t.HasRefs() {
 		return t.Unpack(v, opt)
 	}
+	defer run.Resume(ctx)
 	u := &Unpacker{engine: e}
 	if p != nil {
 		if u.refs = p.Refs; p.ByRef {

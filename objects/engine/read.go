@@ -217,6 +217,7 @@ func decodeContents[T any](ctx context.Context, e *Engine, t run.Type[T], c cont
 
 // Get returns a copy of the value of an object that the caller has a hold on.
 func Get[T any](ctx context.Context, t run.Type[T], o *Object, opt codec.Options) (v T, err error) {
+	defer run.Resume(ctx)
 	opt.Alias = false
 	err = View(ctx, t, o, opt, func(got T) error {
 		v = got
@@ -250,6 +251,7 @@ func GetHeld[T any](ctx context.Context, t run.Type[T], h *Hold) (v T, err error
 	if err != nil {
 		return v, err
 	}
+	defer run.Resume(ctx)
 	defer Unhold(o)
 	return Get(ctx, t, o, h.Options())
 }
