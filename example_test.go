@@ -60,3 +60,11 @@ func ExampleDeadLetter() {
 	}
 	// Output: thing "shop", method fail: sold out
 }
+
+// must stands in for error handling.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"net"
 	"slices"
 	"strings"
@@ -16,17 +15,11 @@ import (
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/internal/natstest"
-	"github.com/troupe-go/troupe/internal/testproc"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
-func TestMain(m *testing.M) {
-	testproc.Main(func(ctx context.Context) (*troupe.Node, error) {
-		return troupe.Start(ctx, must(troupe.ConfigFromEnv()))
-	})
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait
-	m.Run()
-}
+func TestMain(m *testing.M) { nodetest.Main(m, 8) }
 
 type thing struct{}
 
@@ -35,13 +28,6 @@ var (
 	Where = actors.Query(Thing, "where", func(_ *thing, ctx context.Context) (string, error) { return troupe.From(ctx).Name(), nil })
 	Fail  = actors.Signal(Thing, "fail", func(*thing, context.Context) error { return ErrSoldOut })
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // vacantAddr returns a loopback address that this test has just stopped listening at.
 func vacantAddr(t *testing.T) string {

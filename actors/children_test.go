@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -35,14 +36,14 @@ func (w *world) family(t *testing.T, l *lives, opts ...actors.Option) handle {
 func (l *lives) await(t *testing.T, made, closed int32) {
 	t.Helper()
 	troupetest.Eventually(t, "the actors are made and closed", func() bool { return l.made.Load() >= made && l.closed.Load() >= closed })
-	equal(t, "made and closed", [2]int32{l.made.Load(), l.closed.Load()}, [2]int32{made, closed})
+	assert.Equal(t, "made and closed", [2]int32{l.made.Load(), l.closed.Load()}, [2]int32{made, closed})
 }
 
 func TestChildrenEndWithTheirParent(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		for _, end := range []func(handle){
-			func(h handle) { check(t, h.Stop(w.ctx)) },
-			func(h handle) { check(t, h.Kill(w.ctx)) },
+			func(h handle) { assert.OK(t, h.Stop(w.ctx)) },
+			func(h handle) { assert.OK(t, h.Kill(w.ctx)) },
 			func(h handle) { w.crash(t, h); w.crash(t, h) },
 			handle.Release,
 		} {
@@ -56,7 +57,7 @@ func TestChildrenEndWithTheirParent(t *testing.T) {
 			w.Await(w.other, "the children are gone", func(s troupe.Stats) bool { return s.Actors.Actors == 0 })
 			l.await(t, l.made.Load(), l.made.Load())
 		}
-		wantText(t, errOf(Puppet.Spawn(w.ctx, w.here, 0, actors.Child())), "parent's constructor")
+		assert.Says(t, assert.ErrOf(Puppet.Spawn(w.ctx, w.here, 0, actors.Child())), "parent's constructor")
 	})
 }
 
@@ -64,7 +65,7 @@ func TestChildrenEndWhenTheirParentMoves(t *testing.T) {
 	apart(t, func(t *testing.T, w *world) {
 		var l lives
 		parent := w.family(t, &l, actors.Restarts(1), actors.Named("x"))
-		check(t, w.there.Close())
+		assert.OK(t, w.there.Close())
 		w.wantSum(t, parent, 1, 1)
 		l.await(t, 6, 3)
 	})
@@ -87,10 +88,10 @@ func TestChildBetweenHostsEndsWithItsParent(t *testing.T) {
 		roomy := func(cfg *troupe.Config) { cfg.Labels = map[string]string{"room": "yes"} }
 		host := w.Add(roomy)
 		parent := w.start(t, parentOf(&l, []actors.Option{actors.OnLabel("room", "yes"), actors.Restarts(1), actors.Named("kid")}))
-		check(t, host.Close())
+		assert.OK(t, host.Close())
 		kid := watchFrom(w.ctx, w.lookup(t, w.here, "kid"))
 		kid.want(t, actors.Restarting)
-		check(t, parent.Stop(w.ctx))
+		assert.OK(t, parent.Stop(w.ctx))
 		w.Add(roomy)
 		wantErr(t, kid.death(t), actors.ErrDied)
 		l.await(t, 1, 1)

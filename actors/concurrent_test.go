@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestConcurrentActorRunsUpToItsLimit(t *testing.T) {
@@ -30,7 +31,7 @@ func TestConcurrentActorRunsUpToItsLimit(t *testing.T) {
 				}
 			}
 		}()
-		together(t, 200, func(int) error { return Do.Call(w.ctx, h, s) })
+		assert.Together(t, 200, func(int) error { return Do.Call(w.ctx, h, s) })
 	})
 }
 
@@ -39,10 +40,10 @@ func TestConcurrentRepliesMayOvertake(t *testing.T) {
 		h := w.spawn(t, actors.Concurrent(2))
 		g, held := w.occupy(t, h)
 		for i := range 20 {
-			equal(t, "the reply", must(echoInt.Call(w.ctx, h, i)), i)
+			assert.Equal(t, "the reply", must(echoInt.Call(w.ctx, h, i)), i)
 		}
 		g.open()
-		check(t, await(t, held))
+		assert.OK(t, assert.Receive(t, held))
 	})
 }
 
@@ -50,22 +51,22 @@ func TestOtherMethodsAndStopWaitForConcurrentOnes(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h, g := w.spawn(t), newGate(t)
 		var finished atomic.Int32
-		check(t, Do.Call(w.ctx, h, do(func(_ context.Context, p *puppet) error {
+		assert.OK(t, Do.Call(w.ctx, h, do(func(_ context.Context, p *puppet) error {
 			p.onClose = func() error { finished.CompareAndSwap(4, -1); return nil }
 			return nil
 		})))
 		shared := do(func(ctx context.Context, _ *puppet) error { g.pass(ctx); finished.Add(1); return nil })
 		seen := make(chan int32, 1)
 		exclusive := do(func(context.Context, *puppet) error { seen <- finished.Load(); return nil })
-		check(t, errors.Join(DoTwo.Tell(w.ctx, h, shared), DoTwo.Tell(w.ctx, h, shared), Do.Tell(w.ctx, h, exclusive),
+		assert.OK(t, errors.Join(DoTwo.Tell(w.ctx, h, shared), DoTwo.Tell(w.ctx, h, shared), Do.Tell(w.ctx, h, exclusive),
 			DoTwo.Tell(w.ctx, h, shared), DoTwo.Tell(w.ctx, h, shared)))
 		stopped := async(func() error { return h.Stop(w.ctx) })
-		await(t, g.reached)
-		await(t, g.reached)
+		assert.Receive(t, g.reached)
+		assert.Receive(t, g.reached)
 		g.open()
-		equal(t, "turns finished before the exclusive one", await(t, seen), 2)
-		check(t, await(t, stopped))
-		equal(t, "Close came after all four", finished.Load(), -1)
+		assert.Equal(t, "turns finished before the exclusive one", assert.Receive(t, seen), 2)
+		assert.OK(t, assert.Receive(t, stopped))
+		assert.Equal(t, "Close came after all four", finished.Load(), -1)
 	})
 }
 
@@ -87,10 +88,10 @@ func TestCycleOfCallsIsAnErrorThatNamesTheChain(t *testing.T) {
 		spawn(t, w.other, actors.Named("c"))
 		err := Do.Call(w.ctx, a, relay(Do, "b", relay(Do, "c", relay(Do, "a", 0))))
 		wantErr(t, err, actors.ErrCycle)
-		wantText(t, err, `puppet "a" -> puppet "b" -> puppet "c" -> puppet "a"`, "Tell")
+		assert.Says(t, err, `puppet "a" -> puppet "b" -> puppet "c" -> puppet "a"`, "Tell")
 		wantErr(t, Do.Call(w.ctx, a, relay(Do, "a", 0)), actors.ErrCycle)
-		wantErr(t, errOf(Puppet.Spawn(w.ctx, w.here, relay(Do, "d", 0), w.onThere(), actors.Named("d"))), actors.ErrCycle)
-		check(t, Do.Call(w.ctx, a, relay(Do, "b", relay(Do, "c", 0))))
+		wantErr(t, assert.ErrOf(Puppet.Spawn(w.ctx, w.here, relay(Do, "d", 0), w.onThere(), actors.Named("d"))), actors.ErrCycle)
+		assert.OK(t, Do.Call(w.ctx, a, relay(Do, "b", relay(Do, "c", 0))))
 	})
 }
 
@@ -99,10 +100,10 @@ func TestTellOrAFinishedTurnIsNoCycle(t *testing.T) {
 		a, b := spawn(t, w.here, actors.Named("a")), w.spawn(t)
 		g := newGate(t)
 		g.open()
-		check(t, Do.Call(w.ctx, a, do(func(ctx context.Context, _ *puppet) error { return Do.Tell(ctx, b, relay(Do, "a", g.step(nil))) })))
-		await(t, g.reached)
-		check(t, Do.Call(w.ctx, a, g.step(nil)))
-		check(t, Reset.Call(context.WithoutCancel(await(t, g.reached)), a))
+		assert.OK(t, Do.Call(w.ctx, a, do(func(ctx context.Context, _ *puppet) error { return Do.Tell(ctx, b, relay(Do, "a", g.step(nil))) })))
+		assert.Receive(t, g.reached)
+		assert.OK(t, Do.Call(w.ctx, a, g.step(nil)))
+		assert.OK(t, Reset.Call(context.WithoutCancel(assert.Receive(t, g.reached)), a))
 	})
 }
 
@@ -119,7 +120,7 @@ func TestConcurrentActorMayBeCalledBack(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		a := w.spawn(t, actors.Named("a"), actors.Concurrent(2))
 		spawn(t, w.other, actors.Named("b"))
-		check(t, Do.Call(w.ctx, a, relay(Do, "b", relay(Do, "a", 0))))
+		assert.OK(t, Do.Call(w.ctx, a, relay(Do, "b", relay(Do, "a", 0))))
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -41,18 +42,18 @@ func TestWorkGoesOnlyToANodeWithItsCode(t *testing.T) {
 			return Greet.Call(w.ctx, keep(t, h), "Ann")
 		}
 		w.Add(serveGreeter("private"), func(cfg *troupe.Config) { cfg.Client = true })
-		wantErr(t, errOf(greet(w.here)), troupe.ErrNoNode)
-		wantText(t, errOf(greet(w.here)), "greeter")
+		wantErr(t, assert.ErrOf(greet(w.here)), troupe.ErrNoNode)
+		assert.Says(t, assert.ErrOf(greet(w.here)), "greeter")
 
 		english := w.Add(serveGreeter("hello"))
 		for range 4 {
-			equal(t, "placed by the scheduler", must(greet(w.here)), "hello Ann")
+			assert.Equal(t, "placed by the scheduler", must(greet(w.here)), "hello Ann")
 		}
 		french := w.Add(serveGreeter("salut"))
-		equal(t, "on the spawner's own node", must(greet(french)), "salut Ann")
-		equal(t, "placed by name", must(greet(french, actors.On(english.Name()))), "hello Ann")
-		wantErr(t, errOf(greet(english, w.onThere())), troupe.ErrNoNode)
-		wantErr(t, errOf(greet(w.there, w.onThere())), troupe.ErrNoNode)
+		assert.Equal(t, "on the spawner's own node", must(greet(french)), "salut Ann")
+		assert.Equal(t, "placed by name", must(greet(french, actors.On(english.Name()))), "hello Ann")
+		wantErr(t, assert.ErrOf(greet(english, w.onThere())), troupe.ErrNoNode)
+		wantErr(t, assert.ErrOf(greet(w.there, w.onThere())), troupe.ErrNoNode)
 	})
 }
 
@@ -69,14 +70,14 @@ func TestWithOverridesDefineOnOneNode(t *testing.T) {
 func TestPlacementOnANamedNode(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		for _, from := range w.roles() {
-			equal(t, "unplaced", must(Where.Call(w.ctx, spawn(t, from))), from.Name())
+			assert.Equal(t, "unplaced", must(Where.Call(w.ctx, spawn(t, from))), from.Name())
 			for _, to := range w.roles() {
-				equal(t, "placed", must(Where.Call(w.ctx, spawn(t, from, actors.On(to.Name())))), to.Name())
+				assert.Equal(t, "placed", must(Where.Call(w.ctx, spawn(t, from, actors.On(to.Name())))), to.Name())
 			}
 		}
-		err := errOf(Puppet.Spawn(w.ctx, w.here, 0, actors.On("nowhere")))
+		err := assert.ErrOf(Puppet.Spawn(w.ctx, w.here, 0, actors.On("nowhere")))
 		wantErr(t, err, troupe.ErrNoNode)
-		wantText(t, err, "nowhere")
+		assert.Says(t, err, "nowhere")
 	})
 }
 
@@ -89,10 +90,10 @@ func TestSpawnLocalOwnsWhatCannotBeSent(t *testing.T) {
 		must(Puppet.SpawnLocal(w.ctx, w.there, build, actors.Named("x")))
 		h := w.lookup(t, w.here, "x")
 		w.wantSum(t, h, 1, 8)
-		check(t, h.Stop(w.ctx))
-		await(t, closed)
-		wantText(t, errOf(Puppet.SpawnLocal(w.ctx, w.there, build, actors.On("elsewhere"))), "use Spawn")
-		wantText(t, errOf(Greeter.SpawnLocal(w.ctx, w.there, func(context.Context) (greeter, error) { return nil, nil })), "neither")
+		assert.OK(t, h.Stop(w.ctx))
+		assert.Receive(t, closed)
+		assert.Says(t, assert.ErrOf(Puppet.SpawnLocal(w.ctx, w.there, build, actors.On("elsewhere"))), "use Spawn")
+		assert.Says(t, assert.ErrOf(Greeter.SpawnLocal(w.ctx, w.there, func(context.Context) (greeter, error) { return nil, nil })), "neither")
 	})
 }
 
@@ -102,7 +103,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 	for name, opt := range map[string]actors.Option{
 		"On": actors.On(""), "Mailbox": actors.Mailbox(0), "MailboxBytes": actors.MailboxBytes(-1), "Concurrent": actors.Concurrent(0),
 	} {
-		wantText(t, errOf(Puppet.Spawn(t.Context(), node, 0, opt)), "actors."+name+" needs")
+		assert.Says(t, assert.ErrOf(Puppet.Spawn(t.Context(), node, 0, opt)), "actors."+name+" needs")
 	}
 }
 
@@ -129,7 +130,7 @@ func TestBadDefinitionsPanicWithTheCause(t *testing.T) {
 		"for a type or an actor":  func() { actors.Signal(Puppet, "placed", nothing, actors.On("n1")) },
 		"Concurrent needs":        func() { actors.Signal(Puppet, "none at once", nothing, actors.Concurrent(0)) },
 	} {
-		wantText(t, panicOf(define), want)
+		assert.Says(t, panicOf(define), want)
 	}
 }
 
@@ -145,6 +146,6 @@ func TestTypeThatCannotBeSentIsRefusedAtDefinition(t *testing.T) {
 			actors.Query(Puppet, "result", func(*puppet, context.Context) (r struct{ Failure error }, _ error) { return r, nil })
 		},
 	} {
-		wantText(t, panicOf(define), field)
+		assert.Says(t, panicOf(define), field)
 	}
 }

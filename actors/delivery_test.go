@@ -11,21 +11,22 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestFourShapesOfMethod(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h := w.spawn(t)
-		equal(t, "the query", must(Where.Call(w.ctx, h)), w.there.Name())
-		check(t, Add.Tell(w.ctx, h, 2))
+		assert.Equal(t, "the query", must(Where.Call(w.ctx, h)), w.there.Name())
+		assert.OK(t, Add.Tell(w.ctx, h, 2))
 		w.wantSum(t, h, 3, 5)
 		double := do(func(_ context.Context, p *puppet) error { p.sum *= 2; return nil })
-		check(t, Do.Tell(w.ctx, h, double))
-		check(t, Do.Call(w.ctx, h, double))
+		assert.OK(t, Do.Tell(w.ctx, h, double))
+		assert.OK(t, Do.Call(w.ctx, h, double))
 		w.wantSum(t, h, 0, 20)
-		check(t, Reset.Call(w.ctx, h))
+		assert.OK(t, Reset.Call(w.ctx, h))
 		w.wantSum(t, h, 1, 1)
-		check(t, Reset.Tell(w.ctx, h))
+		assert.OK(t, Reset.Tell(w.ctx, h))
 		w.wantSum(t, h, 1, 1)
 	})
 }
@@ -35,8 +36,8 @@ func TestMessageRunsAsTheMailboxGoesIdle(t *testing.T) {
 		h, ran := w.spawn(t), make(chan struct{}, 1)
 		signal := do(func(context.Context, *puppet) error { ran <- struct{}{}; return nil })
 		for i := range 1000 {
-			check(t, Do.Tell(w.ctx, h, signal))
-			await(t, ran)
+			assert.OK(t, Do.Tell(w.ctx, h, signal))
+			assert.Receive(t, ran)
 			for range i % 4 {
 				runtime.Gosched()
 			}
@@ -48,7 +49,7 @@ func TestOneSendersMessagesRunInOrderThroughAnyHandle(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		const each = 600
 		w.spawn(t, actors.Named("x"))
-		together(t, 3, func(sender int) error {
+		assert.Together(t, 3, func(sender int) error {
 			for seq := range each {
 				h, err := Puppet.Lookup(w.ctx, w.roles()[sender], "x")
 				if m := (numbered{sender, seq, load(seq, 250)}); err == nil && seq%100 == 99 {
@@ -71,7 +72,7 @@ func TestMailboxOfOneDropsNothing(t *testing.T) {
 	heavy(t, func(t *testing.T, w *world) {
 		const senders, each = 100, 10
 		h := w.spawn(t, actors.Mailbox(1))
-		together(t, senders, func(sender int) error {
+		assert.Together(t, senders, func(sender int) error {
 			for seq := range each {
 				if err := Record.Tell(w.ctx, h, numbered{sender, seq, load(sender*each+seq, 333)}); err != nil {
 					return err
@@ -110,7 +111,7 @@ func TestFullMailboxHoldsUpOnlyItsOwnSenders(t *testing.T) {
 			w.wantSum(t, w.spawn(t), 1, 1)
 			waiting := async(func() error { return record(w.ctx, h, numbered{0, taken, large}) })
 			g.open()
-			check(t, errors.Join(await(t, held), await(t, waiting)))
+			assert.OK(t, errors.Join(assert.Receive(t, held), assert.Receive(t, waiting)))
 			w.wantSum(t, h, 0, taken+1)
 		}
 	})
@@ -119,7 +120,7 @@ func TestFullMailboxHoldsUpOnlyItsOwnSenders(t *testing.T) {
 func TestMailboxBoundHoldsFromTheFirstMessage(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h, g := w.spawn(t, actors.Named("x"), actors.Mailbox(2)), newGate(t)
-		check(t, Do.Tell(w.ctx, h, g.step(nil)))
+		assert.OK(t, Do.Tell(w.ctx, h, g.step(nil)))
 		if taken := fill(t, h, nil); taken > 2 {
 			t.Fatalf("a mailbox with room for 2 messages took %d", taken)
 		}
@@ -148,8 +149,8 @@ func TestDeepChainOfBlockingCallsFinishes(t *testing.T) {
 			})
 			next = func(ctx context.Context) error { return Do.Call(ctx, h, s) }
 		}
-		check(t, next(w.ctx))
-		equal(t, "actors reached", reached, depth)
+		assert.OK(t, next(w.ctx))
+		assert.Equal(t, "actors reached", reached, depth)
 	})
 }
 
@@ -157,8 +158,8 @@ func TestBlockedMethodsStarveNobody(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		g := newGate(t)
 		for range 200 {
-			check(t, Do.Tell(w.ctx, w.spawn(t), g.step(nil)))
-			await(t, g.reached)
+			assert.OK(t, Do.Tell(w.ctx, w.spawn(t), g.step(nil)))
+			assert.Receive(t, g.reached)
 		}
 		w.wantSum(t, w.spawn(t), 1, 1)
 	})
@@ -168,7 +169,7 @@ func TestThousandCallersEachGetTheirOwnReplies(t *testing.T) {
 	heavy(t, func(t *testing.T, w *world) {
 		const callers, each = 1024, 20
 		h := w.spawn(t)
-		together(t, callers, func(sender int) error {
+		assert.Together(t, callers, func(sender int) error {
 			for seq := range each {
 				if err := record(w.ctx, h, numbered{sender, seq, load(sender*each+seq, 4999)}); err != nil {
 					return err
@@ -185,7 +186,7 @@ var echoInt = echo[int]("echo int")
 func TestLateReplyReachesNoOtherCaller(t *testing.T) {
 	heavy(t, func(t *testing.T, w *world) {
 		h := w.spawn(t)
-		together(t, 32, func(caller int) error {
+		assert.Together(t, 32, func(caller int) error {
 			for i := range 100 {
 				patience := time.Duration(i*i) * time.Microsecond / 4
 				if i%2 == 1 {
@@ -208,14 +209,14 @@ func TestCallObeysItsContext(t *testing.T) {
 		h, g := w.spawn(t), newGate(t)
 		ctx, cancel := context.WithCancel(w.ctx)
 		result := async(func() error { return Do.Call(ctx, h, g.step(nil)) })
-		turn := await(t, g.reached)
-		check(t, turn.Err())
+		turn := assert.Receive(t, g.reached)
+		assert.OK(t, turn.Err())
 		cancel()
-		wantErr(t, await(t, result), context.Canceled, actors.ErrOutcomeUnknown)
-		await(t, turn.Done())
+		wantErr(t, assert.Receive(t, result), context.Canceled, actors.ErrOutcomeUnknown)
+		assert.Receive(t, turn.Done())
 		g.open()
 
-		wantErr(t, errOf(Add.Call(ctx, h, 1)), context.Canceled, actors.ErrNotDelivered)
+		wantErr(t, assert.ErrOf(Add.Call(ctx, h, 1)), context.Canceled, actors.ErrNotDelivered)
 		ctx, cancel = context.WithTimeout(w.ctx, 20*time.Millisecond)
 		defer cancel()
 		wantErr(t, Hang.Call(ctx, h), context.DeadlineExceeded)
@@ -228,13 +229,13 @@ func TestMethodSeesItsCallersDeadlineButNotItsValues(t *testing.T) {
 		type key struct{}
 		h, g := w.spawn(t), newGate(t)
 		g.open()
-		check(t, Do.Call(context.WithValue(w.ctx, key{}, 1), h, g.step(nil)))
-		turn := await(t, g.reached)
+		assert.OK(t, Do.Call(context.WithValue(w.ctx, key{}, 1), h, g.step(nil)))
+		turn := assert.Receive(t, g.reached)
 		want, _ := w.ctx.Deadline()
 		if got, _ := turn.Deadline(); got.Sub(want).Abs() > steady/2 {
 			t.Errorf("the deadline is %v, want %v", got, want)
 		}
-		equal(t, "the caller's value", turn.Value(key{}), nil)
+		assert.Equal(t, "the caller's value", turn.Value(key{}), nil)
 		wantErr(t, turn.Err(), context.Canceled)
 	})
 }
@@ -245,9 +246,9 @@ func TestTellOutlivesItsContext(t *testing.T) {
 		g, _ := w.occupy(t, h)
 		ctx, cancel := context.WithCancel(w.ctx)
 		seen := make(chan error, 1)
-		check(t, Do.Tell(ctx, h, do(func(ctx context.Context, _ *puppet) error { seen <- ctx.Err(); return nil })))
+		assert.OK(t, Do.Tell(ctx, h, do(func(ctx context.Context, _ *puppet) error { seen <- ctx.Err(); return nil })))
 		cancel()
 		g.open()
-		check(t, await(t, seen))
+		assert.OK(t, assert.Receive(t, seen))
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 type quotaError struct{ Left int }
@@ -40,11 +41,11 @@ func TestReturnedErrorsKeepTheirTextAndIdentity(t *testing.T) {
 		w.wantSum(t, h, 1, 1)
 		through := func(sent error) error {
 			err := Do.Call(w.ctx, h, failWith(sent))
-			equal(t, "the text", fmt.Sprint(err), sent.Error())
+			assert.Equal(t, "the text", fmt.Sprint(err), sent.Error())
 			return err
 		}
 		for _, sentinel := range []error{errSoldOut, errForeign, io.EOF, fs.ErrNotExist, context.Canceled} {
-			equal(t, "a bare sentinel", through(sentinel), sentinel)
+			assert.Equal(t, "a bare sentinel", through(sentinel), sentinel)
 			wantErr(t, through(fmt.Errorf("row 7: %w", sentinel)), sentinel)
 		}
 		sent := &quotaError{3}
@@ -54,7 +55,7 @@ func TestReturnedErrorsKeepTheirTextAndIdentity(t *testing.T) {
 			t.Errorf("errors.As found %v, want a copy of %v", got, sent)
 		}
 		undefined := errors.New("not defined")
-		equal(t, "an undefined error matches", errors.Is(through(undefined), undefined), false)
+		assert.Equal(t, "an undefined error matches", errors.Is(through(undefined), undefined), false)
 		w.wantSum(t, h, 1, 2)
 	})
 }
@@ -62,10 +63,10 @@ func TestReturnedErrorsKeepTheirTextAndIdentity(t *testing.T) {
 func TestMethodThatRanNeverLooksUndelivered(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		gone := spawn(t, w.there)
-		check(t, gone.Stop(w.ctx))
+		assert.OK(t, gone.Stop(w.ctx))
 		err := Do.Call(w.ctx, w.spawn(t), do(func(ctx context.Context, _ *puppet) error { return Reset.Call(ctx, gone) }))
 		wantErr(t, err, actors.ErrDied)
-		equal(t, "matches ErrNotDelivered", errors.Is(err, actors.ErrNotDelivered), false)
+		assert.Equal(t, "matches ErrNotDelivered", errors.Is(err, actors.ErrNotDelivered), false)
 	})
 }
 
@@ -83,21 +84,21 @@ func TestPanicOrGoexitCrashesOnlyTheActor(t *testing.T) {
 			crashed := async(func() error {
 				return Do.Call(w.ctx, h, do(func(ctx context.Context, p *puppet) error { g.pass(ctx); return p.do(ctx, crash) }))
 			})
-			await(t, g.reached)
+			assert.Receive(t, g.reached)
 			queued := async(func() error { return w.add(h) })
 			w.awaitQueued(1)
 			g.open()
 
-			err := await(t, crashed)
+			err := assert.Receive(t, crashed)
 			wantErr(t, err, actors.ErrDied)
 			if stack := wantPanic(t, err, value); !strings.Contains(stack, "errors_test.go") {
 				t.Errorf("the stack lacks the method:\n%s", stack)
 			}
-			for _, err := range []error{await(t, queued), w.add(h)} {
+			for _, err := range []error{assert.Receive(t, queued), w.add(h)} {
 				wantErr(t, err, actors.ErrDied, actors.ErrNotDelivered)
 				wantPanic(t, err, value)
 			}
-			equal(t, "the total at Close", await(t, closed), 0)
+			assert.Equal(t, "the total at Close", assert.Receive(t, closed), 0)
 		}
 		w.wantSum(t, bystander, 1, 1)
 	})
@@ -106,16 +107,16 @@ func TestPanicOrGoexitCrashesOnlyTheActor(t *testing.T) {
 func TestPanicOrGoexitInAConstructorOrConcurrentMethod(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		for value, crash := range crashes {
-			wantPanic(t, errOf(Puppet.Spawn(w.ctx, w.here, crash, w.onThere(), actors.Named("x"))), value)
+			wantPanic(t, assert.ErrOf(Puppet.Spawn(w.ctx, w.here, crash, w.onThere(), actors.Named("x"))), value)
 			h, g := w.spawn(t, actors.Named("x")), newGate(t)
 			closed := w.closings(t, h)
 			beside := async(func() error { return DoTwo.Call(w.ctx, h, g.step(nil)) })
-			await(t, g.reached)
+			assert.Receive(t, g.reached)
 			wantPanic(t, DoTwo.Call(w.ctx, h, crash), value)
-			wantErr(t, await(t, beside), actors.ErrDied, actors.ErrOutcomeUnknown)
-			equal(t, "closings while a method runs", len(closed), 0)
+			wantErr(t, assert.Receive(t, beside), actors.ErrDied, actors.ErrOutcomeUnknown)
+			assert.Equal(t, "closings while a method runs", len(closed), 0)
 			g.open()
-			await(t, closed)
+			assert.Receive(t, closed)
 		}
 	})
 }
@@ -123,11 +124,11 @@ func TestPanicOrGoexitInAConstructorOrConcurrentMethod(t *testing.T) {
 func TestFailedTellIsOneDeadLetter(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h := w.spawn(t, actors.Named("x"))
-		check(t, Do.Tell(w.ctx, h, failWith(errSoldOut)))
+		assert.OK(t, Do.Tell(w.ctx, h, failWith(errSoldOut)))
 		w.wantSum(t, h, 1, 1)
-		check(t, Do.Tell(w.ctx, h, crashes["boom"]))
+		assert.OK(t, Do.Tell(w.ctx, h, crashes["boom"]))
 		letters := w.deadLetters(t, 2)
-		equal(t, "actor and method", letters[0].Actor+" "+letters[0].Method, `puppet "x" do`)
+		assert.Equal(t, "actor and method", letters[0].Actor+" "+letters[0].Method, `puppet "x" do`)
 		wantErr(t, letters[0].Err, errSoldOut)
 		wantPanic(t, letters[1].Err, "boom")
 	})
@@ -138,9 +139,9 @@ func TestTellsQueuedAtAKillAreDeadLetters(t *testing.T) {
 		h := w.spawn(t)
 		g, _ := w.occupy(t, h)
 		for seq := range 5 {
-			check(t, Record.Tell(w.ctx, h, numbered{0, seq, load(seq, 5)}))
+			assert.OK(t, Record.Tell(w.ctx, h, numbered{0, seq, load(seq, 5)}))
 		}
-		check(t, h.Kill(w.ctx))
+		assert.OK(t, h.Kill(w.ctx))
 		g.open()
 		for _, letter := range w.deadLetters(t, 5) {
 			wantErr(t, letter.Err, actors.ErrDied, actors.ErrNotDelivered)
@@ -157,20 +158,20 @@ func abandon(t *testing.T, w *world, call func(context.Context, handle, step) er
 	h, g := w.spawn(t), newGate(t)
 	ctx, cancel := context.WithCancel(w.ctx)
 	outcome := async(func() error { return call(ctx, h, g.step(result)) })
-	await(t, g.reached)
+	assert.Receive(t, g.reached)
 	cancel()
-	wantErr(t, await(t, outcome), context.Canceled)
+	wantErr(t, assert.Receive(t, outcome), context.Canceled)
 	g.open()
 	w.wantSum(t, h, 1, 1)
-	equal(t, "calls still held", w.here.Stats().Actors.Outstanding, 0)
+	assert.Equal(t, "calls still held", w.here.Stats().Actors.Outstanding, 0)
 }
 
 func TestReplyToACallerThatHasGoneIsOneDeadLetter(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		abandon(t, w, Do.Call, nil)
-		abandon(t, w, func(ctx context.Context, h handle, s step) error { return errOf(largeAfter.Call(ctx, h, s)) }, nil)
+		abandon(t, w, func(ctx context.Context, h handle, s step) error { return assert.ErrOf(largeAfter.Call(ctx, h, s)) }, nil)
 		for _, letter := range w.deadLetters(t, 2) {
-			wantText(t, letter.Err, "caller had gone")
+			assert.Says(t, letter.Err, "caller had gone")
 		}
 	})
 }
@@ -187,11 +188,11 @@ func TestReplyToANodeThatCrashedIsOneDeadLetter(t *testing.T) {
 		w.spawn(t, actors.Named("x"))
 		h, g := w.lookup(t, w.other, "x"), newGate(t)
 		result := async(func() error { return Do.Call(w.ctx, h, g.step(nil)) })
-		await(t, g.reached)
+		assert.Receive(t, g.reached)
 		w.Kill(w.other)
-		wantErr(t, await(t, result), troupe.ErrClosed, actors.ErrOutcomeUnknown)
+		wantErr(t, assert.Receive(t, result), troupe.ErrClosed, actors.ErrOutcomeUnknown)
 		g.open()
 		w.Await(w.there, "the caller's channel is dropped", func(s troupe.Stats) bool { return s.Actors.Channels == 0 })
-		wantText(t, w.deadLetters(t, 1)[0].Err, "caller had gone")
+		assert.Says(t, w.deadLetters(t, 1)[0].Err, "caller had gone")
 	}, linkTimeout(brief))
 }

@@ -161,3 +161,11 @@ func ExampleHandle_Stop() {
 	// <nil>
 	// true true
 }
+
+// must stands in for error handling.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -23,23 +25,23 @@ func TestActorsOfAKilledProcessComeBackUncalled(t *testing.T) {
 		named, unnamed, gone := start(idle.step(nil), actors.Named("x")), start(idle.step(nil)), start(stopped.step(nil), actors.Named("y"))
 		called, spent, plain := start(0), start(0), spawn(t, w.here, onChild)
 		epoch, stale := must(EpochOf.Call(w.ctx, named)), w.lookup(t, w.other, "y")
-		check(t, gone.Stop(w.ctx))
+		assert.OK(t, gone.Stop(w.ctx))
 		w.crash(t, spent)
 		w.wantSum(t, spent, 1, 1)
 		returns, noRestartLeft, noRestarts := w.watch(t, called), w.watch(t, spent), w.watch(t, plain)
 		p.Kill()
 
 		for seq := range 50 {
-			check(t, Record.Tell(w.ctx, called, numbered{Seq: seq}))
+			assert.OK(t, Record.Tell(w.ctx, called, numbered{Seq: seq}))
 		}
 		w.wantSum(t, called, 0, 50)
 		returns.want(t, actors.Restarting)
-		equal(t, "its node", returns.want(t, actors.Alive).Node, must(Where.Call(w.ctx, called)))
-		wantText(t, noRestartLeft.death(t), "node")
-		wantText(t, noRestarts.death(t), "node that is gone")
+		assert.Equal(t, "its node", returns.want(t, actors.Alive).Node, must(Where.Call(w.ctx, called)))
+		assert.Says(t, noRestartLeft.death(t), "node")
+		assert.Says(t, noRestarts.death(t), "node that is gone")
 
 		idle.await(t, 2, 0)
-		equal(t, "the epoch grew", must(EpochOf.Call(w.ctx, named)) > epoch, true)
+		assert.Equal(t, "the epoch grew", must(EpochOf.Call(w.ctx, named)) > epoch, true)
 		wantErr(t, Do.Call(w.ctx, unnamed, boom), actors.ErrDied) // the node's death was its one restart
 		wantErr(t, w.add(stale), actors.ErrNotDelivered)
 		stopped.await(t, 0, 0)
@@ -53,17 +55,17 @@ func racing() bool {
 
 func TestKeyedActorsOfAKilledProcessSpreadOverTheRest(t *testing.T) {
 	t.Parallel()
-	for a, keys := range map[*arrangement]int{&embedded: 10_000, &external: 600} {
+	for a, keys := range map[*nodetest.Arrangement]int{&nodetest.Embedded: 10_000, &nodetest.External: 600} {
 		if racing() {
 			keys = 600
 		}
-		t.Run(a.name, func(t *testing.T) {
+		t.Run(a.Name, func(t *testing.T) {
 			t.Parallel()
-			w := arrangement{a.name, 1, a.opts}.start(t, onlyCalls)
+			w := newWorld(t, nodetest.Arrangement{Nodes: 1, Options: a.Options}, onlyCalls)
 			visitAll := func() map[string]int {
 				const callers = 50
 				visits := make([]visit, keys)
-				together(t, callers, func(i int) (err error) {
+				assert.Together(t, callers, func(i int) (err error) {
 					for ; i < keys && err == nil; i += callers {
 						visits[i], err = Visit.Call(w.ctx, actors.Keyed(Cell, w.here, fmt.Sprint(i)))
 					}
@@ -71,13 +73,13 @@ func TestKeyedActorsOfAKilledProcessSpreadOverTheRest(t *testing.T) {
 				})
 				perNode := map[string]int{}
 				for i, v := range visits {
-					equal(t, "the visit", v, visit{fmt.Sprint(i), v.Node, 1})
+					assert.Equal(t, "the visit", v, visit{fmt.Sprint(i), v.Node, 1})
 					perNode[v.Node]++
 				}
 				return perNode
 			}
 			p := w.child(t, troupetest.Lease)
-			equal(t, "actors in the process", visitAll()["child"], keys)
+			assert.Equal(t, "actors in the process", visitAll()["child"], keys)
 			rest := []*troupe.Node{w.Add(), w.Add()}
 			p.Kill()
 			troupetest.Eventually(t, "it is declared dead", func() bool {
@@ -90,7 +92,7 @@ func TestKeyedActorsOfAKilledProcessSpreadOverTheRest(t *testing.T) {
 				}
 			}
 			for _, node := range rest {
-				check(t, node.Close())
+				assert.OK(t, node.Close())
 			}
 		})
 	}

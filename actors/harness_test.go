@@ -3,33 +3,21 @@ package actors_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"runtime"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/internal/testproc"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
-func TestMain(m *testing.M) {
-	testproc.Main(func(ctx context.Context) (*troupe.Node, error) {
-		return troupe.Start(ctx, must(troupe.ConfigFromEnv()))
-	})
-	_ = flag.Set("test.parallel", "12") // many tests wait for a lease or a timeout
-	m.Run()
-}
+func TestMain(m *testing.M) { nodetest.Main(m, 12) }
 
-const (
-	// steady is a lease or a timeout that no loaded machine outlasts.
-	steady = 30 * time.Second
-	// brief is one that a test waits out.
-	brief = 2 * time.Second
-)
+const steady, brief = nodetest.Steady, nodetest.Brief
 
 // world is a cluster with three roles, which one node may play together.
 type world struct {
@@ -44,46 +32,26 @@ type world struct {
 	letters []troupe.DeadLetter
 }
 
-type arrangement struct {
-	name  string
-	nodes int
-	opts  []troupetest.Option
-}
-
-var (
-	alone    = arrangement{"one node", 1, nil}
-	embedded = arrangement{"embedded", 3, nil}
-	external = arrangement{"external", 3, []troupetest.Option{troupetest.External()}}
-)
-
-func (a arrangement) start(t *testing.T, opts ...troupetest.Option) *world {
+func newWorld(t *testing.T, a nodetest.Arrangement, opts ...troupetest.Option) *world {
 	t.Helper()
 	w := &world{t: t}
-	all := append([]troupetest.Option{troupetest.Configure(func(_ int, cfg *troupe.Config) {
-		cfg.Lease, cfg.LinkTimeout = steady, steady/3
+	listen := nodetest.Each(func(cfg *troupe.Config) {
 		cfg.OnDeadLetter = func(d troupe.DeadLetter) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.letters = append(w.letters, d)
 		}
-	})}, a.opts...)
-	w.Cluster = troupetest.Start(t, a.nodes, append(all, opts...)...)
-	w.here, w.there, w.other = w.Node(0), w.Node(1%a.nodes), w.Node(2%a.nodes)
-	ctx, cancel := context.WithTimeout(t.Context(), steady)
-	t.Cleanup(cancel)
-	w.ctx = ctx
+	})
+	w.Cluster = a.Start(t, append([]troupetest.Option{listen}, opts...)...)
+	w.here, w.there, w.other = w.Node(0), w.Node(1%a.Nodes), w.Node(2%a.Nodes)
+	w.ctx = nodetest.Within(t, steady)
 	return w
 }
 
 type scene = func(*testing.T, *world)
 
-func play(t *testing.T, where []arrangement, test scene, opts []troupetest.Option) {
-	for _, a := range where {
-		t.Run(a.name, func(t *testing.T) {
-			t.Parallel()
-			test(t, a.start(t, opts...))
-		})
-	}
+func play(t *testing.T, where []nodetest.Arrangement, test scene, opts []troupetest.Option) {
+	nodetest.Run(t, where, func(t *testing.T, a nodetest.Arrangement) { test(t, newWorld(t, a, opts...)) })
 }
 
 // everywhere runs a test on one node, on embedded nodes and on an external server.
@@ -94,25 +62,21 @@ func everywhere(t *testing.T, test scene, opts ...troupetest.Option) {
 
 // heavy is like everywhere, for a test that would starve those beside it.
 func heavy(t *testing.T, test scene, opts ...troupetest.Option) {
-	play(t, []arrangement{alone, embedded, external}, test, opts)
+	play(t, nodetest.Everywhere, test, opts)
 }
 
 // apart is like everywhere, for a test that needs more than one node.
 func apart(t *testing.T, test scene, opts ...troupetest.Option) {
 	t.Parallel()
-	play(t, []arrangement{embedded, external}, test, opts)
+	play(t, nodetest.Apart, test, opts)
 }
 
 func linkTimeout(d time.Duration) troupetest.Option {
-	return troupetest.Configure(func(_ int, cfg *troupe.Config) { cfg.LinkTimeout = d })
+	return nodetest.Each(func(cfg *troupe.Config) { cfg.LinkTimeout = d })
 }
 
 // mortal gives the hosting node a lease that a test can wait out.
-var mortal = troupetest.Configure(func(i int, cfg *troupe.Config) {
-	if i == 1 {
-		cfg.Lease = brief
-	}
-})
+var mortal = nodetest.Mortal
 
 func (w *world) roles() []*troupe.Node { return []*troupe.Node{w.here, w.there, w.other} }
 
@@ -128,7 +92,7 @@ func (w *world) spawn(t *testing.T, opts ...actors.Option) handle {
 func spawn(t *testing.T, from *troupe.Node, opts ...actors.Option) handle {
 	t.Helper()
 	h, err := Puppet.Spawn(t.Context(), from, 0, opts...)
-	check(t, err)
+	assert.OK(t, err)
 	return keep(t, h)
 }
 
@@ -140,7 +104,7 @@ func keep[S any](t *testing.T, h actors.Handle[S]) actors.Handle[S] {
 func (w *world) lookup(t *testing.T, from *troupe.Node, name string) handle {
 	t.Helper()
 	h, err := Puppet.Lookup(w.ctx, from, name)
-	check(t, err)
+	assert.OK(t, err)
 	return h
 }
 
@@ -152,14 +116,14 @@ func (w *world) wantSum(t *testing.T, h handle, n, want int) {
 	}
 }
 
-func (w *world) add(h handle) error { return errOf(Add.Call(w.ctx, h, 1)) }
+func (w *world) add(h handle) error { return assert.ErrOf(Add.Call(w.ctx, h, 1)) }
 
 // occupy starts a call that holds the actor until the gate opens.
 func (w *world) occupy(t *testing.T, h handle) (*gate, <-chan error) {
 	t.Helper()
 	g := newGate(t)
 	result := async(func() error { return Do.Call(w.ctx, h, g.step(nil)) })
-	await(t, g.reached)
+	assert.Receive(t, g.reached)
 	return g, result
 }
 
@@ -178,7 +142,7 @@ func (w *world) deadLetters(t *testing.T, n int) []troupe.DeadLetter {
 	})
 	var counted uint64
 	for i := len(w.Nodes()) - 1; i >= 0; i-- {
-		check(t, w.Node(i).Close())
+		assert.OK(t, w.Node(i).Close())
 		counted += w.Node(i).Stats().Actors.DeadLetters
 	}
 	w.mu.Lock()
@@ -189,37 +153,10 @@ func (w *world) deadLetters(t *testing.T, n int) []troupe.DeadLetter {
 	return w.letters
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func errOf[T any](_ T, err error) error { return err }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 // wantErr checks that err matches every one of want, and claims one fate at most.
 func wantErr(t *testing.T, err error, want ...error) {
 	t.Helper()
-	for _, target := range want {
-		if !errors.Is(err, target) {
-			t.Fatalf("got error %v, want one that matches %q", err, target)
-		}
-	}
+	assert.Is(t, err, want...)
 	if errors.Is(err, actors.ErrNotDelivered) && errors.Is(err, actors.ErrOutcomeUnknown) {
 		t.Fatalf("the error claims both fates: %v", err)
 	}
@@ -233,42 +170,8 @@ func wantFate(t *testing.T, err error) {
 	}
 }
 
-func wantText(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got error %v, want one that mentions %q", err, part)
-		}
-	}
-}
-
 func async(fn func() error) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- fn() }()
 	return result
-}
-
-func await[T any](t *testing.T, c <-chan T) T {
-	t.Helper()
-	select {
-	case v := <-c:
-		return v
-	case <-time.After(steady):
-		t.Fatal("timed out")
-		panic("unreachable")
-	}
-}
-
-// together runs fn on n goroutines, and fails the test on the first one's error.
-func together(t *testing.T, n int, fn func(i int) error) {
-	t.Helper()
-	errs := make([]error, n)
-	var wg sync.WaitGroup
-	for i := range n {
-		wg.Go(func() { errs[i] = fn(i) })
-	}
-	wg.Wait()
-	for _, err := range errs {
-		check(t, err)
-	}
 }

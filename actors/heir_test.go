@@ -8,6 +8,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -39,7 +41,7 @@ func (w *world) crashHost(t *testing.T, h handle) {
 	events := w.watch(t, h)
 	w.Kill(w.hostOf(h))
 	events.want(t, actors.Restarting)
-	equal(t, "after its node's death", must(HolderSum.Call(w.ctx, h)), len(large))
+	assert.Equal(t, "after its node's death", must(HolderSum.Call(w.ctx, h)), len(large))
 }
 
 // holderFrom has a node put a value and spawn a holder of it, which alone keeps it.
@@ -73,17 +75,17 @@ func TestRefsInARestartsArgumentOutliveTheirOwnerAndThenTheHost(t *testing.T) {
 	for name, onOwner := range map[string]bool{"the owner is another node": false, "the owner is the host": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := embedded.start(t, allMortal, hostsOnly)
+			w := newWorld(t, nodetest.Embedded, allMortal, hostsOnly)
 			owner, first := w.Add(), w.there
 			if onOwner {
 				first = owner
 			}
 			h := w.holderFrom(t, owner, "x", actors.On(first.Name()))
-			check(t, owner.Close())
+			assert.OK(t, owner.Close())
 			troupetest.Eventually(t, "the owner has left", func() bool { return !slices.Contains(w.here.Members(), owner.Name()) })
 			heir := w.awaitKept(t, w.hostOf(h))
 			w.crashHost(t, h)
-			check(t, h.Stop(w.ctx))
+			assert.OK(t, h.Stop(w.ctx))
 			w.Await(heir, "the argument is freed", func(s troupe.Stats) bool { return s.Objects.Owned == 0 })
 		})
 	}
@@ -91,28 +93,28 @@ func TestRefsInARestartsArgumentOutliveTheirOwnerAndThenTheHost(t *testing.T) {
 
 func TestActorMovesAwayFromTheOwnerOfItsArgument(t *testing.T) {
 	t.Parallel()
-	w := embedded.start(t, hostsOnly)
+	w := newWorld(t, nodetest.Embedded, hostsOnly)
 	first, owner := w.Add(), w.there
 	var all []handle
 	for i := range 8 { // some would rank the owner first
 		all = append(all, w.holderFrom(t, owner, fmt.Sprint("x", i), actors.On(first.Name())))
 	}
-	check(t, first.Close())
+	assert.OK(t, first.Close())
 	for _, h := range all {
-		equal(t, "its node", w.hostOf(h), w.other)
-		check(t, h.Stop(w.ctx))
+		assert.Equal(t, "its node", w.hostOf(h), w.other)
+		assert.OK(t, h.Stop(w.ctx))
 	}
 }
 
 func TestArgumentOfAnActorWithNoHostOutlivesEachOwnerThatCloses(t *testing.T) {
 	t.Parallel()
-	w := embedded.start(t, troupetest.Configure(func(i int, cfg *troupe.Config) { cfg.Client = i < 3 }))
+	w := newWorld(t, nodetest.Embedded, troupetest.Configure(func(i int, cfg *troupe.Config) { cfg.Client = i < 3 }))
 	only := w.Add()
 	h := w.holderFrom(t, only, "x")
 	for _, node := range []*troupe.Node{only, w.there, w.other} {
-		check(t, node.Close())
+		assert.OK(t, node.Close())
 	}
 	w.Add()
-	equal(t, "on the next node to join", must(HolderSum.Call(w.ctx, h)), len(large))
-	check(t, h.Stop(w.ctx))
+	assert.Equal(t, "on the next node to join", must(HolderSum.Call(w.ctx, h)), len(large))
+	assert.OK(t, h.Stop(w.ctx))
 }

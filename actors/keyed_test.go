@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -61,7 +62,7 @@ func (c *cell) Close() error {
 func (c *cell) note(ctx context.Context, m numbered) error {
 	c.book.mu.Lock()
 	defer c.book.mu.Unlock()
-	return errOf(c.book.record(ctx, m))
+	return assert.ErrOf(c.book.record(ctx, m))
 }
 
 type visit struct {
@@ -88,15 +89,15 @@ func TestAnyKeyNamesOneActor(t *testing.T) {
 		relay := w.spawn(t, actors.Named("a"))
 		for _, key := range []string{"", "a", "A", "a.b", "*", ">", " \r\n", "\x00unnamed x", "\xff\xfe", "ключ", strings.Repeat("k", 1024)} {
 			h := actors.Keyed(Cell, w.here, key)
-			equal(t, "its name", h.Name(), key)
+			assert.Equal(t, "its name", h.Name(), key)
 			for i, h := range []actors.Handle[*cell]{h, actors.Keyed(Cell, w.other, key), must(echoCell.Call(w.ctx, relay, h))} {
 				v := must(Visit.Call(w.ctx, h))
-				equal(t, "the visit", v, visit{key, v.Node, i + 1})
+				assert.Equal(t, "the visit", v, visit{key, v.Node, i + 1})
 			}
 		}
-		err := errOf(Visit.Call(w.ctx, actors.Keyed(Cell, w.here, strings.Repeat("k", 1025))))
+		err := assert.ErrOf(Visit.Call(w.ctx, actors.Keyed(Cell, w.here, strings.Repeat("k", 1025))))
 		wantErr(t, err, actors.ErrNotDelivered)
-		wantText(t, err, "at most 1024 bytes")
+		assert.Says(t, err, "at most 1024 bytes")
 	})
 }
 
@@ -104,9 +105,9 @@ func TestKeyedActorStartsOnceUnderContention(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		for n := range 10 {
 			key, b := newBook(t, n)
-			together(t, 30, func(i int) error { return errOf(Visit.Call(w.ctx, actors.Keyed(Cell, w.roles()[i%3], key))) })
-			equal(t, "visits", must(Visit.Call(w.ctx, actors.Keyed(Cell, w.here, key))).Sum, 31)
-			equal(t, "starts", b.starts.Load(), 1)
+			assert.Together(t, 30, func(i int) error { return assert.ErrOf(Visit.Call(w.ctx, actors.Keyed(Cell, w.roles()[i%3], key))) })
+			assert.Equal(t, "visits", must(Visit.Call(w.ctx, actors.Keyed(Cell, w.here, key))).Sum, 31)
+			assert.Equal(t, "starts", b.starts.Load(), 1)
 		}
 	})
 }
@@ -116,19 +117,19 @@ func TestKeyedActorStartsAgainHoweverItEnded(t *testing.T) {
 		key, b := newBook(t, 0)
 		h := actors.Keyed(Cell, w.here, key)
 		b.refuse.Store(true)
-		wantErr(t, errOf(Visit.Call(w.ctx, h)), errSoldOut, actors.ErrNotDelivered)
-		equal(t, "tries", b.starts.Load(), 1)
+		wantErr(t, assert.ErrOf(Visit.Call(w.ctx, h)), errSoldOut, actors.ErrNotDelivered)
+		assert.Equal(t, "tries", b.starts.Load(), 1)
 		b.refuse.Store(false)
 		for _, end := range []func(){
-			func() { check(t, h.Stop(w.ctx)) },
-			func() { wantText(t, CrashCell.Call(w.ctx, h), "boom") },
+			func() { assert.OK(t, h.Stop(w.ctx)) },
+			func() { assert.Says(t, CrashCell.Call(w.ctx, h), "boom") },
 			func() {
-				check(t, h.Kill(w.ctx))
+				assert.OK(t, h.Kill(w.ctx))
 				troupetest.Eventually(t, "it is closed", func() bool { return b.active.Load() == 0 })
 			},
 		} {
 			for range 20 {
-				equal(t, "visits", must(Visit.Call(w.ctx, h)).Sum, 1)
+				assert.Equal(t, "visits", must(Visit.Call(w.ctx, h)).Sum, 1)
 				end()
 			}
 		}
@@ -139,7 +140,7 @@ func TestIdleStopLosesNoMessage(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		const senders, each = 3, 120
 		key, b := newBook(t, 0)
-		together(t, senders, func(sender int) error {
+		assert.Together(t, senders, func(sender int) error {
 			h := actors.Keyed(Sleeper, w.roles()[sender], key)
 			for seq := range each {
 				send := SleeperNote.Tell
@@ -157,9 +158,9 @@ func TestIdleStopLosesNoMessage(t *testing.T) {
 			w.Await(node, "it is put away", func(s troupe.Stats) bool { return s.Actors.Actors+s.Actors.Channels == 0 })
 		}
 		starts := b.starts.Load()
-		check(t, SleeperNote.Call(w.ctx, actors.Keyed(Sleeper, w.here, key), numbered{Seq: each}))
+		assert.OK(t, SleeperNote.Call(w.ctx, actors.Keyed(Sleeper, w.here, key), numbered{Seq: each}))
 		// On a slow machine it may be put away again before the message reaches it.
-		equal(t, "it started again", b.starts.Load() > starts, true)
+		assert.Equal(t, "it started again", b.starts.Load() > starts, true)
 		w.deadLetters(t, 0)
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 // callDuringConstructor returns the outcomes of a spawn whose constructor
@@ -15,9 +16,9 @@ import (
 func callDuringConstructor(t *testing.T, w *world, result error) (outcomes []error) {
 	g := newGate(t)
 	pending := []<-chan error{async(func() error {
-		return errOf(Puppet.Spawn(w.ctx, w.here, g.step(result), w.onThere(), actors.Named("slow")))
+		return assert.ErrOf(Puppet.Spawn(w.ctx, w.here, g.step(result), w.onThere(), actors.Named("slow")))
 	})}
-	await(t, g.reached)
+	assert.Receive(t, g.reached)
 	for i, node := range w.roles() {
 		h := w.lookup(t, node, "slow")
 		pending = append(pending, async(func() error { return record(w.ctx, h, numbered{i, 0, load(i, 3)}) }))
@@ -25,14 +26,14 @@ func callDuringConstructor(t *testing.T, w *world, result error) (outcomes []err
 	w.awaitQueued(3)
 	g.open()
 	for _, c := range pending {
-		outcomes = append(outcomes, await(t, c))
+		outcomes = append(outcomes, assert.Receive(t, c))
 	}
 	return outcomes
 }
 
 func TestMessagesWaitForASlowConstructor(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		check(t, errors.Join(callDuringConstructor(t, w, nil)...))
+		assert.OK(t, errors.Join(callDuringConstructor(t, w, nil)...))
 		w.wantSum(t, w.lookup(t, w.here, "slow"), 0, 3)
 	})
 }
@@ -52,11 +53,13 @@ func TestAbandonedSpawnLeavesNoActor(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		g := newGate(t)
 		ctx, cancel := context.WithCancel(w.ctx)
-		result := async(func() error { return errOf(Puppet.Spawn(ctx, w.here, g.step(nil), w.onThere(), actors.Named("x"))) })
-		life := await(t, g.reached)
+		result := async(func() error {
+			return assert.ErrOf(Puppet.Spawn(ctx, w.here, g.step(nil), w.onThere(), actors.Named("x")))
+		})
+		life := assert.Receive(t, g.reached)
 		cancel()
-		wantErr(t, await(t, result), context.Canceled)
-		await(t, life.Done())
+		wantErr(t, assert.Receive(t, result), context.Canceled)
+		assert.Receive(t, life.Done())
 		g.open()
 		w.Await(w.there, "the actor is gone", func(s troupe.Stats) bool { return s.Actors.Actors == 0 })
 		w.spawn(t, actors.Named("x"))
@@ -70,12 +73,12 @@ func TestConstructorsContextLastsAsLongAsTheActor(t *testing.T) {
 		ctx, cancel := context.WithCancel(w.ctx)
 		h := must(Puppet.Spawn(ctx, w.here, g.step(nil), w.onThere()))
 		cancel()
-		life := await(t, g.reached)
-		equal(t, "the node", troupe.From(life), w.there)
+		life := assert.Receive(t, g.reached)
+		assert.Equal(t, "the node", troupe.From(life), w.there)
 		w.wantSum(t, h, 1, 1)
-		check(t, life.Err())
-		check(t, h.Stop(w.ctx))
-		await(t, life.Done())
+		assert.OK(t, life.Err())
+		assert.OK(t, h.Stop(w.ctx))
+		assert.Receive(t, life.Done())
 	})
 }
 
@@ -85,14 +88,14 @@ func TestStopRunsWhatIsQueuedFirst(t *testing.T) {
 		closed := w.closings(t, h)
 		g, held := w.occupy(t, h)
 		for seq := range 50 {
-			check(t, Record.Tell(w.ctx, h, numbered{0, seq, load(seq, 30)}))
+			assert.OK(t, Record.Tell(w.ctx, h, numbered{0, seq, load(seq, 30)}))
 		}
 		stopped := async(func() error { return h.Stop(w.ctx) })
 		w.awaitQueued(51)
 		g.open()
-		check(t, errors.Join(await(t, held), await(t, stopped)))
-		equal(t, "closings when Stop returned", len(closed), 1)
-		equal(t, "the total at Close", <-closed, 50)
+		assert.OK(t, errors.Join(assert.Receive(t, held), assert.Receive(t, stopped)))
+		assert.Equal(t, "closings when Stop returned", len(closed), 1)
+		assert.Equal(t, "the total at Close", <-closed, 50)
 		wantErr(t, w.add(h), actors.ErrDied, actors.ErrNotDelivered)
 	})
 }
@@ -103,9 +106,9 @@ func TestStopFromSeveralNodesClosesOnce(t *testing.T) {
 			h := w.spawn(t, actors.Named("x"))
 			closed := w.closings(t, h)
 			handles := []handle{h, w.lookup(t, w.there, "x"), w.lookup(t, w.other, "x")}
-			together(t, 6, func(i int) error { return handles[i%3].Stop(w.ctx) })
-			check(t, errors.Join(h.Stop(w.ctx), h.Kill(w.ctx)))
-			equal(t, "closings", len(closed), 1)
+			assert.Together(t, 6, func(i int) error { return handles[i%3].Stop(w.ctx) })
+			assert.OK(t, errors.Join(h.Stop(w.ctx), h.Kill(w.ctx)))
+			assert.Equal(t, "closings", len(closed), 1)
 		}
 	})
 }
@@ -114,7 +117,7 @@ func TestStopReportsAFailedClose(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		stop := func(onClose func() error) error {
 			h := w.spawn(t, actors.Named("x"))
-			check(t, Do.Call(w.ctx, h, do(func(_ context.Context, p *puppet) error { p.onClose = onClose; return nil })))
+			assert.OK(t, Do.Call(w.ctx, h, do(func(_ context.Context, p *puppet) error { p.onClose = onClose; return nil })))
 			return h.Stop(w.ctx)
 		}
 		wantErr(t, stop(func() error { return errSoldOut }), errSoldOut)
@@ -126,8 +129,8 @@ func stopsItself(op *actors.CommandOp[*puppet, step]) scene {
 	return func(t *testing.T, w *world) {
 		h := spawn(t, w.there, actors.Named("x"))
 		closed := w.closings(t, h)
-		check(t, op.Call(w.ctx, w.lookup(t, w.here, "x"), do(func(ctx context.Context, _ *puppet) error { return h.Stop(ctx) })))
-		await(t, closed)
+		assert.OK(t, op.Call(w.ctx, w.lookup(t, w.here, "x"), do(func(ctx context.Context, _ *puppet) error { return h.Stop(ctx) })))
+		assert.Receive(t, closed)
 		wantErr(t, w.add(h), actors.ErrDied)
 	}
 }
@@ -140,18 +143,18 @@ func TestKillDoesNotWaitAndTellsEachCallItsFate(t *testing.T) {
 		h, g := w.spawn(t, actors.Named("x")), newGate(t)
 		closed := w.closings(t, h)
 		running := async(func() error { return Do.Call(w.ctx, h, g.step(nil)) })
-		turn := await(t, g.reached)
+		turn := assert.Receive(t, g.reached)
 		queued := async(func() error { return w.add(h) })
 		w.awaitQueued(1)
 
-		check(t, w.lookup(t, w.other, "x").Kill(w.ctx))
-		wantErr(t, await(t, running), actors.ErrDied, actors.ErrOutcomeUnknown)
-		wantErr(t, await(t, queued), actors.ErrDied, actors.ErrNotDelivered)
-		await(t, turn.Done())
+		assert.OK(t, w.lookup(t, w.other, "x").Kill(w.ctx))
+		wantErr(t, assert.Receive(t, running), actors.ErrDied, actors.ErrOutcomeUnknown)
+		wantErr(t, assert.Receive(t, queued), actors.ErrDied, actors.ErrNotDelivered)
+		assert.Receive(t, turn.Done())
 		w.spawn(t, actors.Named("x"))
-		equal(t, "closings while a method runs", len(closed), 0)
+		assert.Equal(t, "closings while a method runs", len(closed), 0)
 		g.open()
-		equal(t, "the total at Close", await(t, closed), 0)
+		assert.Equal(t, "the total at Close", assert.Receive(t, closed), 0)
 	})
 }
 
@@ -161,8 +164,8 @@ func TestKillReleasesSendersThatWaitForRoom(t *testing.T) {
 		w.occupy(t, h)
 		fill(t, h, nil)
 		waiting := async(func() error { return w.add(h) })
-		check(t, h.Kill(w.ctx))
-		wantErr(t, await(t, waiting), actors.ErrDied, actors.ErrNotDelivered)
+		assert.OK(t, h.Kill(w.ctx))
+		wantErr(t, assert.Receive(t, waiting), actors.ErrDied, actors.ErrNotDelivered)
 	})
 }
 
@@ -177,7 +180,7 @@ func TestCallsThatRaceAnEndKnowTheirFate(t *testing.T) {
 			handles := []handle{h, w.lookup(t, w.there, "x"), w.lookup(t, w.other, "x")}
 			var mu sync.Mutex
 			var ran, unknown int
-			together(t, 9, func(i int) error {
+			assert.Together(t, 9, func(i int) error {
 				for n := range 40 {
 					if i == 0 && n == round/4 {
 						if err := end(w.ctx); err != nil {
@@ -200,10 +203,10 @@ func TestCallsThatRaceAnEndKnowTheirFate(t *testing.T) {
 				}
 				return nil
 			})
-			if sum := await(t, closed); sum < ran || sum > ran+unknown || round%2 == 0 && unknown > 0 {
+			if sum := assert.Receive(t, closed); sum < ran || sum > ran+unknown || round%2 == 0 && unknown > 0 {
 				t.Fatalf("round %d: %d calls ran, but %d succeeded and %d had an unknown outcome", round, sum, ran, unknown)
 			}
-			check(t, h.Stop(w.ctx))
+			assert.OK(t, h.Stop(w.ctx))
 		}
 	})
 }
@@ -213,8 +216,8 @@ func TestZeroHandleIsRefused(t *testing.T) {
 	ctx := t.Context()
 	for _, err := range []error{Reset.Call(ctx, h), Reset.Tell(ctx, h), h.Stop(ctx), h.Kill(ctx)} {
 		wantErr(t, err, actors.ErrNotDelivered)
-		wantText(t, err, "zero", "Spawn or Lookup")
+		assert.Says(t, err, "zero", "Spawn or Lookup")
 	}
-	equal(t, "ID", h.ID(), actors.ID{})
-	equal(t, "name and description", h.Name()+h.String(), "no actor")
+	assert.Equal(t, "ID", h.ID(), actors.ID{})
+	assert.Equal(t, "name and description", h.Name()+h.String(), "no actor")
 }

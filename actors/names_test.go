@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func lookupFromTurn(ctx context.Context, name string) (handle, error) {
@@ -20,13 +21,13 @@ func TestEveryNodeFindsANameOnceSpawnReturns(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		for i := range 20 {
 			name := fmt.Sprint("actor ", i)
-			wantErr(t, errOf(Puppet.Lookup(w.ctx, w.other, name)), actors.ErrNotFound)
+			wantErr(t, assert.ErrOf(Puppet.Lookup(w.ctx, w.other, name)), actors.ErrNotFound)
 			spawned := w.spawn(t, actors.Named(name))
 			for j, node := range w.roles() {
 				h := w.lookup(t, node, name)
 				w.wantSum(t, h, 1, j+1)
-				equal(t, "ID", h.ID(), spawned.ID())
-				equal(t, "name", h.Name(), name)
+				assert.Equal(t, "ID", h.ID(), spawned.ID())
+				assert.Equal(t, "name", h.Name(), name)
 			}
 		}
 		w.wantSum(t, w.lookup(t, w.Add(), "actor 0"), 1, 4)
@@ -38,7 +39,7 @@ func TestOfSeveralSpawnsOfANameOneWins(t *testing.T) {
 		for round := range 10 {
 			var built, won atomic.Int32
 			count := do(func(context.Context, *puppet) error { built.Add(1); return nil })
-			together(t, 6, func(i int) error {
+			assert.Together(t, 6, func(i int) error {
 				_, err := Puppet.Spawn(w.ctx, w.roles()[i%3], count, actors.Named(fmt.Sprint(round)))
 				if err == nil {
 					won.Add(1)
@@ -47,10 +48,10 @@ func TestOfSeveralSpawnsOfANameOneWins(t *testing.T) {
 				}
 				return nil
 			})
-			equal(t, "winners", won.Load(), 1)
-			equal(t, "constructors run", built.Load(), 1)
+			assert.Equal(t, "winners", won.Load(), 1)
+			assert.Equal(t, "constructors run", built.Load(), 1)
 		}
-		wantText(t, errOf(Puppet.Spawn(w.ctx, w.here, 0, actors.Named("0"))), `"0"`, "GetOrSpawn")
+		assert.Says(t, assert.ErrOf(Puppet.Spawn(w.ctx, w.here, 0, actors.Named("0"))), `"0"`, "GetOrSpawn")
 	})
 }
 
@@ -60,7 +61,7 @@ func TestGetOrSpawnGivesEveryoneTheWinner(t *testing.T) {
 			var built atomic.Int32
 			count := do(func(context.Context, *puppet) error { built.Add(1); return nil })
 			var handles [6]handle
-			together(t, len(handles), func(i int) (err error) {
+			assert.Together(t, len(handles), func(i int) (err error) {
 				opts := [][]actors.Option{nil, {w.onThere()}}[i%2]
 				if handles[i], err = Puppet.GetOrSpawn(w.ctx, w.roles()[i%3], "x", count, opts...); err != nil {
 					return err
@@ -68,11 +69,11 @@ func TestGetOrSpawnGivesEveryoneTheWinner(t *testing.T) {
 				return w.add(handles[i])
 			})
 			for _, h := range handles {
-				equal(t, "ID", h.ID(), handles[0].ID())
+				assert.Equal(t, "ID", h.ID(), handles[0].ID())
 			}
-			equal(t, "constructors run", built.Load(), 1)
+			assert.Equal(t, "constructors run", built.Load(), 1)
 			w.wantSum(t, handles[0], 0, len(handles))
-			check(t, handles[round%len(handles)].Stop(w.ctx))
+			assert.OK(t, handles[round%len(handles)].Stop(w.ctx))
 		}
 	})
 }
@@ -84,18 +85,18 @@ func TestHandleBindsAtFirstUseAndThenStays(t *testing.T) {
 			first := w.spawn(t, actors.Named("x"))
 			used, unused := w.lookup(t, from, "x"), w.lookup(t, from, "x")
 			w.wantSum(t, used, 10, 10)
-			check(t, first.Stop(w.ctx))
+			assert.OK(t, first.Stop(w.ctx))
 			second := spawn(t, w.roles()[round/3], actors.Named("x"))
 
 			w.wantSum(t, w.lookup(t, from, "x"), 1, 1)
 			w.wantSum(t, unused, 1, 2)
-			equal(t, "ID after the redirect", unused.ID(), second.ID())
+			assert.Equal(t, "ID after the redirect", unused.ID(), second.ID())
 			for _, old := range []handle{first, used} {
 				wantErr(t, w.add(old), actors.ErrDied, actors.ErrNotDelivered)
-				check(t, errors.Join(old.Stop(w.ctx), old.Kill(w.ctx)))
+				assert.OK(t, errors.Join(old.Stop(w.ctx), old.Kill(w.ctx)))
 			}
 			w.wantSum(t, second, 0, 2)
-			check(t, second.Stop(w.ctx))
+			assert.OK(t, second.Stop(w.ctx))
 		}
 	})
 }
@@ -104,7 +105,7 @@ func TestHandleToANameThatWasFreed(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h := w.spawn(t, actors.Named("x"))
 		unused := w.lookup(t, w.other, "x")
-		check(t, h.Stop(w.ctx))
+		assert.OK(t, h.Stop(w.ctx))
 		wantErr(t, w.add(unused), actors.ErrNotFound, actors.ErrNotDelivered)
 	})
 }
@@ -121,12 +122,12 @@ func TestAnyBytesMakeAName(t *testing.T) {
 		for i, name := range names {
 			h := w.lookup(t, w.other, name)
 			w.wantSum(t, h, 0, i)
-			equal(t, "name", h.Name(), name)
+			assert.Equal(t, "name", h.Name(), name)
 		}
 		for _, name := range []string{"", strings.Repeat("n", 1025)} {
-			wantText(t, errOf(Puppet.Spawn(w.ctx, w.here, 0, actors.Named(name))), "1 to 1024 bytes")
-			wantText(t, errOf(Puppet.GetOrSpawn(w.ctx, w.here, name, 0)), "1 to 1024 bytes")
-			wantText(t, errOf(Puppet.Lookup(w.ctx, w.here, name)), "1 to 1024 bytes")
+			assert.Says(t, assert.ErrOf(Puppet.Spawn(w.ctx, w.here, 0, actors.Named(name))), "1 to 1024 bytes")
+			assert.Says(t, assert.ErrOf(Puppet.GetOrSpawn(w.ctx, w.here, name, 0)), "1 to 1024 bytes")
+			assert.Says(t, assert.ErrOf(Puppet.Lookup(w.ctx, w.here, name)), "1 to 1024 bytes")
 		}
 	})
 }
@@ -134,10 +135,10 @@ func TestAnyBytesMakeAName(t *testing.T) {
 func TestNameOfAnotherType(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		w.spawn(t, actors.Named("x"))
-		for _, err := range []error{errOf(Counter.Lookup(w.ctx, w.other, "x")), errOf(Counter.GetOrSpawn(w.ctx, w.other, "x", 0))} {
+		for _, err := range []error{assert.ErrOf(Counter.Lookup(w.ctx, w.other, "x")), assert.ErrOf(Counter.GetOrSpawn(w.ctx, w.other, "x", 0))} {
 			wantErr(t, err, actors.ErrWrongType)
-			wantText(t, err, "puppet", "counter")
+			assert.Says(t, err, "puppet", "counter")
 		}
-		wantErr(t, errOf(Counter.Spawn(w.ctx, w.other, 0, actors.Named("x"))), actors.ErrNameTaken)
+		wantErr(t, assert.ErrOf(Counter.Spawn(w.ctx, w.other, 0, actors.Named("x"))), actors.ErrNameTaken)
 	})
 }

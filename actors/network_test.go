@@ -11,6 +11,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -19,7 +21,7 @@ func TestCallsRunOnceAndInOrderThroughBrokenSockets(t *testing.T) {
 		const senders, each, between = 8, 500, 400
 		h := w.spawn(t)
 		var sent, broken atomic.Int64
-		together(t, senders, func(sender int) (err error) {
+		assert.Together(t, senders, func(sender int) (err error) {
 			for seq := 0; seq < each && err == nil; seq++ {
 				n := int(sent.Add(1))
 				if n%between == 0 {
@@ -46,11 +48,11 @@ func TestShortSilenceCostsOnlyTime(t *testing.T) {
 		h := w.spawn(t)
 		w.wantSum(t, h, 0, 0)
 		w.Cut(w.there)
-		check(t, Record.Tell(w.ctx, h, numbered{0, 0, large}))
+		assert.OK(t, Record.Tell(w.ctx, h, numbered{0, 0, large}))
 		result := async(func() error { return record(w.ctx, h, numbered{0, 1, nil}) })
 		w.Await(w.here, "both are on their way", func(s troupe.Stats) bool { return s.Actors.Outstanding == 2 })
 		w.Heal(w.there)
-		check(t, await(t, result))
+		assert.OK(t, assert.Receive(t, result))
 	})
 }
 
@@ -60,15 +62,15 @@ func TestEverythingSettlesUnderAPartition(t *testing.T) {
 		g, running := w.occupy(t, h)
 		w.Cut(w.there)
 		forever := context.WithoutCancel(w.ctx)
-		check(t, Add.Tell(forever, h, 1))
-		sent := async(func() error { return errOf(Add.Call(forever, h, 10)) })
-		unsent := async(func() error { return errOf(Add.Call(forever, fresh, 1)) })
-		spawning := async(func() error { return errOf(Puppet.Spawn(forever, w.here, 0, w.onThere())) })
+		assert.OK(t, Add.Tell(forever, h, 1))
+		sent := async(func() error { return assert.ErrOf(Add.Call(forever, h, 10)) })
+		unsent := async(func() error { return assert.ErrOf(Add.Call(forever, fresh, 1)) })
+		spawning := async(func() error { return assert.ErrOf(Puppet.Spawn(forever, w.here, 0, w.onThere())) })
 
-		wantErr(t, await(t, running), troupe.ErrUnreachable, actors.ErrOutcomeUnknown)
-		wantErr(t, await(t, unsent), troupe.ErrUnreachable, actors.ErrNotDelivered)
-		wantErr(t, await(t, spawning), troupe.ErrUnreachable)
-		err := await(t, sent)
+		wantErr(t, assert.Receive(t, running), troupe.ErrUnreachable, actors.ErrOutcomeUnknown)
+		wantErr(t, assert.Receive(t, unsent), troupe.ErrUnreachable, actors.ErrNotDelivered)
+		wantErr(t, assert.Receive(t, spawning), troupe.ErrUnreachable)
+		err := assert.Receive(t, sent)
 		wantErr(t, err, troupe.ErrUnreachable)
 		wantFate(t, err)
 		w.Await(w.here, "the Tell is a dead letter", func(s troupe.Stats) bool { return s.Actors.DeadLetters == 1 })
@@ -97,7 +99,7 @@ func TestLongMethodOutlastsTheLinkTimeout(t *testing.T) {
 			wantErr(t, w.add(doomed), troupe.ErrUnreachable)
 		}
 		g.open()
-		check(t, await(t, held))
+		assert.OK(t, assert.Receive(t, held))
 	}, linkTimeout(brief))
 }
 
@@ -112,10 +114,10 @@ func TestDiallingADeadPeerDelaysNobodyElse(t *testing.T) {
 		stuck := async(func() error { return Reset.Call(ctx, lost) })
 		w.Await(w.here, "it is dialling", func(s troupe.Stats) bool { return s.Links > 0 && s.Actors.Outstanding == 1 })
 		for seq := range 50 {
-			check(t, record(w.ctx, w.lookup(t, w.here, "alive"), numbered{0, seq, load(seq, 50)}))
+			assert.OK(t, record(w.ctx, w.lookup(t, w.here, "alive"), numbered{0, seq, load(seq, 50)}))
 		}
 		cancel()
-		wantErr(t, await(t, stuck), context.Canceled, actors.ErrNotDelivered)
+		wantErr(t, assert.Receive(t, stuck), context.Canceled, actors.ErrNotDelivered)
 		w.Kill(w.there)
 		w.Kill(w.here) // Close would wait for the dial
 	}, linkTimeout(steady))
@@ -143,19 +145,19 @@ func TestNodeDeclaredDeadRejoins(t *testing.T) {
 		takeName(t, w, "x")
 		g.open()
 		w.Heal(w.there)
-		wantErr(t, await(t, running), actors.ErrOutcomeUnknown)
-		await(t, closed)
+		wantErr(t, assert.Receive(t, running), actors.ErrOutcomeUnknown)
+		assert.Receive(t, closed)
 
 		troupetest.Eventually(t, "it takes work again", func() bool {
 			h, err := Puppet.Spawn(w.ctx, w.here, 0, w.onThere())
 			return err == nil && w.add(h) == nil
 		})
-		equal(t, "the name's node", must(Where.Call(w.ctx, w.lookup(t, w.there, "x"))), w.other.Name())
-		await(t, outwardClosed) // its only handle was the dead incarnation's
+		assert.Equal(t, "the name's node", must(Where.Call(w.ctx, w.lookup(t, w.there, "x"))), w.other.Name())
+		assert.Receive(t, outwardClosed) // its only handle was the dead incarnation's
 		wantErr(t, w.add(outward), actors.ErrDied, actors.ErrNotDelivered)
 		for _, h := range []handle{named, remote, unnamed} {
 			wantErr(t, w.add(h), actors.ErrDied, actors.ErrNotDelivered)
-			check(t, h.Stop(w.ctx))
+			assert.OK(t, h.Stop(w.ctx))
 		}
 	}, mortal)
 }
@@ -174,7 +176,7 @@ func outlastOutage(t *testing.T, w *world, node *troupe.Node, lose, restore func
 	w.wantSum(t, spawn(t, node), 1, 1)
 	ctx, cancel := context.WithTimeout(w.ctx, 50*time.Millisecond)
 	defer cancel()
-	wantErr(t, errOf(Puppet.Spawn(ctx, node, 0, actors.Named("y"))), context.DeadlineExceeded)
+	wantErr(t, assert.ErrOf(Puppet.Spawn(ctx, node, 0, actors.Named("y"))), context.DeadlineExceeded)
 
 	restore()
 	troupetest.Eventually(t, "the named actor resumes", func() bool { _, err = Add.Call(w.ctx, named, 0); return err == nil })
@@ -198,18 +200,18 @@ func TestStoreOutagePausesNamedActorsAndKillsNobody(t *testing.T) {
 	t.Run("embedded", func(t *testing.T) {
 		t.Parallel()
 		dir := t.TempDir()
-		w := alone.start(t, mortal, troupetest.Configure(func(i int, cfg *troupe.Config) {
+		w := newWorld(t, nodetest.Alone, mortal, troupetest.Configure(func(i int, cfg *troupe.Config) {
 			if i == 0 {
 				cfg.DataDir = dir
 			}
 		}))
 		node := w.Add()
 		outlastOutage(t, w, node, func() { w.Kill(w.here) }, func() { w.restartStore(dir) })
-		check(t, node.Close())
+		assert.OK(t, node.Close())
 	})
 	t.Run("external", func(t *testing.T) {
 		t.Parallel()
-		w := alone.start(t, mortal, troupetest.External())
+		w := newWorld(t, nodetest.Alone, mortal, troupetest.External())
 		node := w.Add()
 		outlastOutage(t, w, node, func() { w.Cut(w.here); w.Cut(node) }, func() { w.Heal(node); w.Heal(w.here) })
 	})
@@ -217,17 +219,17 @@ func TestStoreOutagePausesNamedActorsAndKillsNobody(t *testing.T) {
 
 func TestNodesRejoinAStoreThatLostItsMemory(t *testing.T) {
 	t.Parallel()
-	w := alone.start(t, mortal)
+	w := newWorld(t, nodetest.Alone, mortal)
 	node := w.Add()
 	old := spawn(t, node, actors.Named("x"))
 	closed := w.closings(t, old)
 	w.Kill(w.here)
 	store := w.restartStore("")
-	await(t, closed)
+	assert.Receive(t, closed)
 	troupetest.Eventually(t, "it has rejoined", func() bool {
-		return errOf(Puppet.Spawn(w.ctx, store, 0, actors.On(node.Name()), actors.Named("x"))) == nil
+		return assert.ErrOf(Puppet.Spawn(w.ctx, store, 0, actors.On(node.Name()), actors.Named("x"))) == nil
 	})
 	wantErr(t, w.add(old), actors.ErrDied, actors.ErrNotDelivered)
 	w.wantSum(t, w.lookup(t, node, "x"), 1, 1)
-	check(t, node.Close())
+	assert.OK(t, node.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 var memberFor = actors.Method(Puppet, "member for", func(_ *puppet, _ context.Context, pool handle) (string, error) {
@@ -17,8 +18,8 @@ func TestPoolTakesTurnsAndKeepsKeysTogether(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		pool := keep(t, must(Puppet.SpawnPool(w.ctx, w.here, 6, 0)))
 		for range 30 {
-			check(t, Add.Tell(w.ctx, pool, 1))
-			check(t, w.add(pool))
+			assert.OK(t, Add.Tell(w.ctx, pool, 1))
+			assert.OK(t, w.add(pool))
 		}
 		perNode, used := map[string]int{}, map[actors.ID]bool{}
 		for _, member := range pool.Members() {
@@ -26,19 +27,19 @@ func TestPoolTakesTurnsAndKeepsKeysTogether(t *testing.T) {
 			perNode[must(Where.Call(w.ctx, member))]++
 		}
 		for _, node := range w.Nodes() {
-			equal(t, "members on "+node.Name(), perNode[node.Name()], 6/len(w.Nodes()))
+			assert.Equal(t, "members on "+node.Name(), perNode[node.Name()], 6/len(w.Nodes()))
 		}
 		for i := range 600 {
 			member := pool.For(fmt.Sprint(i % 200))
 			used[member.ID()] = true
-			check(t, record(w.ctx, member, numbered{Sender: i % 200, Seq: i / 200}))
+			assert.OK(t, record(w.ctx, member, numbered{Sender: i % 200, Seq: i / 200}))
 		}
-		equal(t, "members with keys", len(used), 6)
-		equal(t, "the key's member elsewhere", must(memberFor.Call(w.ctx, w.spawn(t), pool)), pool.For("key").ID().String())
+		assert.Equal(t, "members with keys", len(used), 6)
+		assert.Equal(t, "the key's member elsewhere", must(memberFor.Call(w.ctx, w.spawn(t), pool)), pool.For("key").ID().String())
 
 		c := w.watch(t, pool)
-		check(t, pool.Members()[0].Kill(w.ctx))
-		check(t, pool.Stop(w.ctx))
+		assert.OK(t, pool.Members()[0].Kill(w.ctx))
+		assert.OK(t, pool.Stop(w.ctx))
 		wantErr(t, c.want(t, actors.Dead).Cause, actors.ErrDied)
 		wantErr(t, w.add(pool), actors.ErrDied)
 	})
@@ -52,19 +53,19 @@ func TestPoolInAMessageKeepsItsMembersAlive(t *testing.T) {
 		for i := range 6 {
 			w.wantSum(t, copied, 1, 1+i/3)
 		}
-		check(t, copied.Kill(w.ctx))
-		wantText(t, w.add(actors.Pool[*puppet]()), "zero")
+		assert.OK(t, copied.Kill(w.ctx))
+		assert.Says(t, w.add(actors.Pool[*puppet]()), "zero")
 	})
 }
 
 func TestPoolThatCannotStartLeavesNoActor(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		var l lives
-		wantErr(t, errOf(Puppet.SpawnPool(w.ctx, w.here, 5, l.step(func(_ context.Context, life int32) error {
+		wantErr(t, assert.ErrOf(Puppet.SpawnPool(w.ctx, w.here, 5, l.step(func(_ context.Context, life int32) error {
 			return map[int32]error{4: errSoldOut}[life]
 		}))), errSoldOut)
 		l.await(t, 4, 3)
-		wantText(t, errOf(Puppet.SpawnPool(w.ctx, w.here, 0, 0)), "from 1 to")
-		wantText(t, errOf(Puppet.SpawnPool(w.ctx, w.here, 2, 0, actors.Named("x"))), "use Pool")
+		assert.Says(t, assert.ErrOf(Puppet.SpawnPool(w.ctx, w.here, 0, 0)), "from 1 to")
+		assert.Says(t, assert.ErrOf(Puppet.SpawnPool(w.ctx, w.here, 2, 0, actors.Named("x"))), "use Pool")
 	})
 }

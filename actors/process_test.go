@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -35,13 +36,13 @@ func TestNameOfAKilledProcessIsFreeAfterItsLease(t *testing.T) {
 	apart(t, func(t *testing.T, w *world) {
 		p := w.child(t, brief)
 		h, witness := spawn(t, w.here, onChild, actors.Named("x")), spawn(t, w.here)
-		check(t, record(w.ctx, h, numbered{0, 0, large}))
+		assert.OK(t, record(w.ctx, h, numbered{0, 0, large}))
 		unused := w.lookup(t, w.there, "x")
 		running := async(func() error { return notifyAndHang.Call(w.ctx, h, witness) })
 		troupetest.Eventually(t, "the call is running", func() bool { return must(Add.Call(w.ctx, witness, 0)) == 1 })
 		p.Kill()
 
-		wantErr(t, await(t, running), troupe.ErrUnreachable, actors.ErrOutcomeUnknown)
+		wantErr(t, assert.Receive(t, running), troupe.ErrUnreachable, actors.ErrOutcomeUnknown)
 		err := w.add(h)
 		wantErr(t, err, actors.ErrNotDelivered)
 		if !errors.Is(err, troupe.ErrUnreachable) {
@@ -67,7 +68,7 @@ func TestFrozenHolderOfANameAcknowledgesNothing(t *testing.T) {
 		successor := takeName(t, w, "x")
 		p.Thaw()
 		for _, result := range calls {
-			wantFate(t, await(t, result))
+			wantFate(t, assert.Receive(t, result))
 		}
 		var reborn handle
 		troupetest.Eventually(t, "the process has rejoined", func() bool {
@@ -75,7 +76,7 @@ func TestFrozenHolderOfANameAcknowledgesNothing(t *testing.T) {
 			reborn, err = Puppet.Spawn(w.ctx, w.here, 0, onChild)
 			return err == nil
 		})
-		check(t, Reset.Call(w.ctx, reborn))
+		assert.OK(t, Reset.Call(w.ctx, reborn))
 		wantErr(t, w.add(h), actors.ErrDied)
 		w.wantSum(t, witness, 0, 0)
 		w.wantSum(t, successor, 0, 0)
@@ -86,9 +87,9 @@ func TestTerminatedProcessLeavesQuietly(t *testing.T) {
 	apart(t, func(t *testing.T, w *world) {
 		p := w.child(t, steady)
 		h := spawn(t, w.here, onChild, actors.Named("x"))
-		check(t, record(w.ctx, h, numbered{0, 0, large}))
+		assert.OK(t, record(w.ctx, h, numbered{0, 0, large}))
 		p.Terminate()
-		equal(t, "what it printed", must(p.Wait()), "")
+		assert.Equal(t, "what it printed", must(p.Wait()), "")
 		wantErr(t, w.add(h), actors.ErrDied, actors.ErrNotDelivered)
 		spawn(t, w.here, actors.Named("x"))
 	})
@@ -134,28 +135,28 @@ func TestPeerWithAnotherVersionOfTheProgram(t *testing.T) {
 		busy := spawn(t, w.here, onChild)
 		sharesTheLink := async(func() error { return Hang.Call(ctx, busy) })
 
-		wantErr(t, errOf(newType.Spawn(w.ctx, w.here, 0, onChild)), troupe.ErrNoNode)
+		wantErr(t, assert.ErrOf(newType.Spawn(w.ctx, w.here, 0, onChild)), troupe.ErrNoNode)
 		for _, payload := range [][]byte{nil, large} {
-			err := errOf(newMethod.Call(w.ctx, h, payload))
+			err := assert.ErrOf(newMethod.Call(w.ctx, h, payload))
 			wantErr(t, err, actors.ErrUnknownMethod, actors.ErrNotDelivered)
-			wantText(t, err, "new method", "child")
+			assert.Says(t, err, "new method", "child")
 		}
-		check(t, newMethod.Tell(w.ctx, h, nil))
+		assert.OK(t, newMethod.Tell(w.ctx, h, nil))
 
 		fits := profile{Name: "Ann", Age: 127}
-		equal(t, "without the new field", must(strictProfile.Call(w.ctx, h, fits)), fits)
+		assert.Equal(t, "without the new field", must(strictProfile.Call(w.ctx, h, fits)), fits)
 		for field, sent := range map[string]profile{"Email": {Email: "a@b"}, "Age": {Age: 128}} {
-			err := errOf(strictProfile.Call(w.ctx, h, sent))
+			err := assert.ErrOf(strictProfile.Call(w.ctx, h, sent))
 			wantErr(t, err, troupe.ErrMismatch, actors.ErrNotDelivered)
-			wantText(t, err, field)
+			assert.Says(t, err, field)
 		}
-		equal(t, "with the new field dropped", must(lenientProfile.Call(w.ctx, h, profile{127, "Ann", "a@b"})), fits)
+		assert.Equal(t, "with the new field dropped", must(lenientProfile.Call(w.ctx, h, profile{127, "Ann", "a@b"})), fits)
 
 		w.wantSum(t, h, 1, 1)
 		cancel()
-		wantErr(t, await(t, sharesTheLink), context.Canceled)
-		check(t, busy.Stop(w.ctx))
+		wantErr(t, assert.Receive(t, sharesTheLink), context.Canceled)
+		assert.OK(t, busy.Stop(w.ctx))
 		p.Terminate()
-		check(t, errOf(p.Wait()))
+		assert.OK(t, assert.ErrOf(p.Wait()))
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 // puppet is the actor of most tests. Its state has no lock, so the race
@@ -144,7 +145,7 @@ func (g *gate) step(result error) step {
 func (w *world) closings(t *testing.T, h handle) chan int {
 	t.Helper()
 	sums := make(chan int, 8)
-	check(t, Do.Call(w.ctx, h, do(func(_ context.Context, p *puppet) error {
+	assert.OK(t, Do.Call(w.ctx, h, do(func(_ context.Context, p *puppet) error {
 		p.onClose = func() error { sums <- p.sum; return nil }
 		return nil
 	})))

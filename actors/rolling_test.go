@@ -9,6 +9,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -25,7 +27,7 @@ var Forward = actors.Command(Puppet, "forward", func(_ *puppet, ctx context.Cont
 var onlyCalls = troupetest.Configure(func(i int, cfg *troupe.Config) { cfg.Client = i == 0 })
 
 func TestRollingRestartFailsNoCall(t *testing.T) {
-	play(t, []arrangement{embedded, external}, func(t *testing.T, w *world) {
+	play(t, nodetest.Apart, func(t *testing.T, w *world) {
 		const senders = 12
 		var sent [senders]atomic.Int64
 		var over atomic.Bool
@@ -56,7 +58,7 @@ func TestRollingRestartFailsNoCall(t *testing.T) {
 					t.Errorf("sender %d: %v", i, err)
 					return err
 				}
-				return errOf(Visit.Call(w.ctx, direct))
+				return assert.ErrOf(Visit.Call(w.ctx, direct))
 			}))
 		}
 		progress := func() {
@@ -67,15 +69,15 @@ func TestRollingRestartFailsNoCall(t *testing.T) {
 		}
 		for i := 1; i <= 3; i++ {
 			progress()
-			check(t, w.Node(i).Close())
+			assert.OK(t, w.Node(i).Close())
 			w.Add()
 		}
 		progress()
 		over.Store(true)
 		for i, result := range results {
-			check(t, await(t, result))
+			assert.OK(t, assert.Receive(t, result))
 			all[i].mu.Lock()
-			equal(t, "messages run", int64(all[i].sum), sent[i].Load())
+			assert.Equal(t, "messages run", int64(all[i].sum), sent[i].Load())
 			all[i].mu.Unlock()
 		}
 		w.deadLetters(t, 0)
@@ -87,13 +89,13 @@ func TestMoveCostsNoRestartAndSkipsTheBackoff(t *testing.T) {
 		fresh, waiting, fixed := w.spawn(t, actors.Restarts(1), actors.Named("x")), w.spawn(t, actors.Restarts(1), neverEnds), w.spawn(t)
 		epoch, moves, ends := must(EpochOf.Call(w.ctx, fresh)), w.watch(t, fresh), w.watch(t, fixed)
 		w.crash(t, waiting)
-		check(t, w.there.Close())
+		assert.OK(t, w.there.Close())
 		moves.want(t, actors.Restarting)
-		equal(t, "its node", moves.want(t, actors.Alive).Node, must(Where.Call(w.ctx, fresh)))
-		equal(t, "the epoch grew", must(EpochOf.Call(w.ctx, fresh)) > epoch, true)
+		assert.Equal(t, "its node", moves.want(t, actors.Alive).Node, must(Where.Call(w.ctx, fresh)))
+		assert.Equal(t, "the epoch grew", must(EpochOf.Call(w.ctx, fresh)) > epoch, true)
 		wantErr(t, ends.death(t), actors.ErrDied)
 
-		wantText(t, Do.Call(w.ctx, fresh, boom), "will restart")
+		assert.Says(t, Do.Call(w.ctx, fresh, boom), "will restart")
 		wantErr(t, Do.Call(w.ctx, waiting, boom), actors.ErrDied) // its crash moved with it
 	})
 }
@@ -102,18 +104,18 @@ func TestActorWithNowhereToGoWaitsForANode(t *testing.T) {
 	apart(t, func(t *testing.T, w *world) {
 		var l lives
 		h := w.start(t, l.step(nil), actors.Restarts(1), actors.Named("x"))
-		check(t, w.other.Close())
-		check(t, w.there.Close())
+		assert.OK(t, w.other.Close())
+		assert.OK(t, w.there.Close())
 		next := w.Add()
 		l.await(t, 2, 1)
-		equal(t, "its node", must(Where.Call(w.ctx, h)), next.Name())
-		wantText(t, Do.Call(w.ctx, h, boom), "will restart")
+		assert.Equal(t, "its node", must(Where.Call(w.ctx, h)), next.Name())
+		assert.Says(t, Do.Call(w.ctx, h, boom), "will restart")
 	}, onlyCalls)
 }
 
 func TestClosingNodeDoesNotWaitForAHostThatCannotCome(t *testing.T) {
-	play(t, []arrangement{embedded}, func(t *testing.T, w *world) {
-		check(t, w.Node(2).Close())
+	play(t, []nodetest.Arrangement{nodetest.Embedded}, func(t *testing.T, w *world) {
+		assert.OK(t, w.Node(2).Close())
 		last, relay := w.Node(1), spawn(t, w.Node(1))
 		key, _ := newBook(t, 0)
 		g, running := w.occupy(t, relay)
@@ -125,8 +127,8 @@ func TestClosingNodeDoesNotWaitForAHostThatCannotCome(t *testing.T) {
 			return errors.Is(err, troupe.ErrClosed)
 		})
 		g.open()
-		check(t, await(t, running))
-		wantErr(t, await(t, forwarded), troupe.ErrNoNode)
-		check(t, await(t, closed))
+		assert.OK(t, assert.Receive(t, running))
+		wantErr(t, assert.Receive(t, forwarded), troupe.ErrNoNode)
+		assert.OK(t, assert.Receive(t, closed))
 	}, []troupetest.Option{onlyCalls})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -37,13 +38,13 @@ func (l *lives) step(then func(ctx context.Context, life int32) error) step {
 func (w *world) start(t *testing.T, s step, opts ...actors.Option) handle {
 	t.Helper()
 	h, err := Puppet.Spawn(w.ctx, w.here, s, append([]actors.Option{w.onThere()}, opts...)...)
-	check(t, err)
+	assert.OK(t, err)
 	return keep(t, h)
 }
 
 func (w *world) crash(t *testing.T, h handle) {
 	t.Helper()
-	wantText(t, Do.Call(w.ctx, h, boom), "boom")
+	assert.Says(t, Do.Call(w.ctx, h, boom), "boom")
 }
 
 func TestCallsWaitThroughARestartInOrder(t *testing.T) {
@@ -61,9 +62,9 @@ func TestCallsWaitThroughARestartInOrder(t *testing.T) {
 				queued[i] = Record.Go(w.ctx, h, numbered{Seq: i})
 			}
 			g.open()
-			check(t, await(t, held))
-			wantText(t, errOf(crash.Get(w.ctx)), "boom", "will restart")
-			check(t, errOf(objects.GetAll(w.ctx, queued)))
+			assert.OK(t, assert.Receive(t, held))
+			assert.Says(t, assert.ErrOf(crash.Get(w.ctx)), "boom", "will restart")
+			assert.OK(t, assert.ErrOf(objects.GetAll(w.ctx, queued)))
 			w.wantSum(t, h, 0, len(queued))
 
 			wantErr(t, Do.Call(w.ctx, h, boom), actors.ErrDied)
@@ -73,8 +74,8 @@ func TestCallsWaitThroughARestartInOrder(t *testing.T) {
 				r.Release()
 			}
 		}
-		equal(t, "constructions", l.made.Load(), 6)
-		equal(t, "closings", l.closed.Load(), 6)
+		assert.Equal(t, "constructions", l.made.Load(), 6)
+		assert.Equal(t, "closings", l.closed.Load(), 6)
 	})
 }
 
@@ -85,7 +86,7 @@ func TestRestartsBackOffAndCountWithinTheirWindow(t *testing.T) {
 		for range 4 { // each backoff outlasts the window
 			before := must(EpochOf.Call(w.ctx, h))
 			w.crash(t, h)
-			equal(t, "the epoch grew", must(EpochOf.Call(w.ctx, h)) > before, true)
+			assert.Equal(t, "the epoch grew", must(EpochOf.Call(w.ctx, h)) > before, true)
 		}
 
 		h = w.spawn(t, actors.Restarts(3), actors.RestartWindow(time.Hour), actors.RestartBackoff(first, time.Hour))
@@ -93,16 +94,16 @@ func TestRestartsBackOffAndCountWithinTheirWindow(t *testing.T) {
 			began := time.Now()
 			w.crash(t, h)
 			w.wantSum(t, h, 1, 1)
-			equal(t, "it waited out the backoff", time.Since(began) >= first<<i, true)
+			assert.Equal(t, "it waited out the backoff", time.Since(began) >= first<<i, true)
 		}
 		wantErr(t, Do.Call(w.ctx, h, boom), actors.ErrDied)
 
 		h = w.spawn(t, actors.Restarts(50), actors.RestartBackoff(1, 1))
 		for range 50 {
-			wantText(t, Do.Call(w.ctx, h, boom), "will restart")
+			assert.Says(t, Do.Call(w.ctx, h, boom), "will restart")
 		}
 		wantErr(t, Do.Call(w.ctx, h, boom), actors.ErrDied)
-		equal(t, "the epoch with no name", must(EpochOf.Call(w.ctx, w.spawn(t))), 0)
+		assert.Equal(t, "the epoch with no name", must(EpochOf.Call(w.ctx, w.spawn(t))), 0)
 	})
 }
 
@@ -113,11 +114,11 @@ func TestCrashCancelsConcurrentTurnsAndRestartsOnce(t *testing.T) {
 		second := async(func() error {
 			return Do.Call(w.ctx, h, do(func(ctx context.Context, _ *puppet) error { close(running); <-ctx.Done(); panic("too") }))
 		})
-		await(t, running)
+		assert.Receive(t, running)
 		w.crash(t, h)
-		wantText(t, await(t, second), "too", "will restart")
+		assert.Says(t, assert.Receive(t, second), "too", "will restart")
 		w.wantSum(t, h, 1, 1)
-		equal(t, "constructions", l.made.Load(), 2)
+		assert.Equal(t, "constructions", l.made.Load(), 2)
 	})
 }
 
@@ -138,10 +139,10 @@ func TestFailedConstructorCostsARestart(t *testing.T) {
 		events := w.watch(t, h)
 		w.crash(t, h)
 		wantErr(t, events.death(t), actors.ErrDied, errSoldOut)
-		equal(t, "constructions", l.made.Load(), 5)
-		equal(t, "closings", l.closed.Load(), 2)
+		assert.Equal(t, "constructions", l.made.Load(), 5)
+		assert.Equal(t, "closings", l.closed.Load(), 2)
 		w.spawn(t, actors.Named("x"))
-		wantErr(t, errOf(Puppet.Spawn(w.ctx, w.here, failWith(errSoldOut), actors.Restarts(3))), errSoldOut)
+		wantErr(t, assert.ErrOf(Puppet.Spawn(w.ctx, w.here, failWith(errSoldOut), actors.Restarts(3))), errSoldOut)
 	})
 }
 
@@ -151,18 +152,18 @@ func TestStopAndKillDuringARestart(t *testing.T) {
 			var l lives
 			h := w.start(t, l.step(nil), actors.Restarts(1), neverEnds, actors.Named("x"))
 			w.crash(t, h)
-			check(t, end(h, w.ctx))
+			assert.OK(t, end(h, w.ctx))
 			wantErr(t, w.add(h), actors.ErrDied)
 			troupetest.Eventually(t, "it is closed", func() bool { return l.closed.Load() == 1 })
-			equal(t, "constructions", l.made.Load(), 1)
+			assert.Equal(t, "constructions", l.made.Load(), 1)
 		}
 
 		h := w.spawn(t, actors.Restarts(1), neverEnds)
 		w.crash(t, h)
 		queued := Add.Go(w.ctx, h, 7)
 		defer queued.Release()
-		check(t, h.Stop(w.ctx))
-		equal(t, "the call ahead of Stop", must(queued.Get(w.ctx)), 7)
+		assert.OK(t, h.Stop(w.ctx))
+		assert.Equal(t, "the call ahead of Stop", must(queued.Get(w.ctx)), 7)
 
 		var l lives
 		g := newGate(t)
@@ -173,9 +174,9 @@ func TestStopAndKillDuringARestart(t *testing.T) {
 			return nil
 		}), actors.Restarts(5))
 		w.crash(t, h)
-		constructing := await(t, g.reached)
-		check(t, h.Kill(w.ctx))
-		await(t, constructing.Done())
+		constructing := assert.Receive(t, g.reached)
+		assert.OK(t, h.Kill(w.ctx))
+		assert.Receive(t, constructing.Done())
 		g.open()
 		troupetest.Eventually(t, "both lives are closed", func() bool { return l.closed.Load() == 2 })
 	})
@@ -184,7 +185,7 @@ func TestStopAndKillDuringARestart(t *testing.T) {
 func TestUnnamedRestartableActorStopsWithItsLastHandle(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h := w.spawn(t, actors.Restarts(1))
-		equal(t, "its name", h.Name(), "")
+		assert.Equal(t, "its name", h.Name(), "")
 		events, second := w.watch(t, h), must(echoHandle.Call(w.ctx, w.spawn(t), h))
 		h.Release()
 		w.wantSum(t, second, 1, 1)
@@ -210,15 +211,15 @@ func TestRestartKeepsTheRefsInItsArgument(t *testing.T) {
 		ref := must(objects.Put(w.ctx, w.here, large))
 		h := must(Holder.Spawn(w.ctx, w.here, ref, w.onThere(), actors.Restarts(2), actors.Named("x")))
 		ref.Release()
-		wantText(t, HolderDo.Call(w.ctx, h, boom), "boom")
-		equal(t, "after a crash", must(HolderSum.Call(w.ctx, h)), len(large))
+		assert.Says(t, HolderDo.Call(w.ctx, h, boom), "boom")
+		assert.Equal(t, "after a crash", must(HolderSum.Call(w.ctx, h)), len(large))
 		if w.there != w.here {
 			events := w.watch(t, h)
 			w.Kill(w.there)
 			events.want(t, actors.Restarting)
-			equal(t, "after its node's death", must(HolderSum.Call(w.ctx, h)), len(large))
+			assert.Equal(t, "after its node's death", must(HolderSum.Call(w.ctx, h)), len(large))
 		}
-		check(t, h.Stop(w.ctx))
+		assert.OK(t, h.Stop(w.ctx))
 		w.Await(w.here, "the argument is freed", func(s troupe.Stats) bool { return s.Objects.Owned == 0 })
 	}, mortal)
 }

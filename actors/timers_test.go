@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestSelfLeadsToTheActor(t *testing.T) {
@@ -16,14 +17,14 @@ func TestSelfLeadsToTheActor(t *testing.T) {
 				found <- actors.Self[*puppet](ctx)
 				return Add.Tell(ctx, actors.Self[*puppet](ctx), 3)
 			}), opt)
-			self := await(t, found)
-			equal(t, "its ID", self.ID(), h.ID())
+			self := assert.Receive(t, found)
+			assert.Equal(t, "its ID", self.ID(), h.ID())
 			w.wantSum(t, self, 0, 3)
 			wantErr(t, Do.Call(w.ctx, h, do(func(ctx context.Context, _ *puppet) error { return Reset.Call(ctx, self) })), actors.ErrCycle)
-			check(t, Do.Call(w.ctx, h, do(func(ctx context.Context, _ *puppet) error { return self.Stop(ctx) })))
+			assert.OK(t, Do.Call(w.ctx, h, do(func(ctx context.Context, _ *puppet) error { return self.Stop(ctx) })))
 			wantErr(t, watchFrom(w.ctx, h).death(t), actors.ErrDied)
 		}
-		equal(t, "outside an actor", actors.Self[*puppet](w.ctx).ID(), actors.ID{})
+		assert.Equal(t, "outside an actor", actors.Self[*puppet](w.ctx).ID(), actors.ID{})
 	})
 }
 
@@ -43,7 +44,7 @@ func TestTimersRunAsTurnsUntilStopped(t *testing.T) {
 			})
 			return nil
 		}))
-		await(t, done)
+		assert.Receive(t, done)
 		w.wantSum(t, h, 0, 5)
 		wantErr(t, w.deadLetters(t, 1)[0].Err, errSoldOut)
 	})
@@ -61,7 +62,7 @@ func TestTimersEndWithTheirLife(t *testing.T) {
 			}
 			return nil
 		}), actors.Restarts(1))
-		await(t, done)
+		assert.Receive(t, done)
 		w.wantSum(t, h, 1, 1)
 	})
 }

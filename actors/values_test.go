@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -66,7 +67,7 @@ func TestValuesArriveEqualAndShareNoMemory(t *testing.T) {
 			for _, send := range []func(context.Context, actors.Handle[*vault], order) error{nil, Store.Call, Store.Tell} {
 				if send != nil {
 					sent = newOrder(size)
-					check(t, send(w.ctx, h, sent))
+					assert.OK(t, send(w.ctx, h, sent))
 				}
 				for range 2 {
 					sent.scribble()
@@ -83,7 +84,7 @@ func TestTimeKeepsItsInstantAndOffset(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h := w.spawn(t)
 		for _, sent := range []time.Time{{}, time.Now(), time.Date(1969, 7, 20, 20, 17, 40, 1, time.FixedZone("NPT", 20700))} {
-			equal(t, "the time", must(echoTime.Call(w.ctx, h, sent)).Format(time.RFC3339Nano), sent.Format(time.RFC3339Nano))
+			assert.Equal(t, "the time", must(echoTime.Call(w.ctx, h, sent)).Format(time.RFC3339Nano), sent.Format(time.RFC3339Nano))
 		}
 	})
 }
@@ -107,14 +108,14 @@ var oversized = actors.Query(Puppet, "oversized", func(*puppet, context.Context)
 func TestOversizedOrEndlessValueFailsOnlyItsCall(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h := w.spawn(t)
-		for _, err := range []error{errOf(echoChunks.Call(w.ctx, h, threeGibibytes())), echoChunks.Tell(w.ctx, h, threeGibibytes())} {
+		for _, err := range []error{assert.ErrOf(echoChunks.Call(w.ctx, h, threeGibibytes())), echoChunks.Tell(w.ctx, h, threeGibibytes())} {
 			wantErr(t, err, troupe.ErrTooLarge, actors.ErrNotDelivered)
-			wantText(t, err, "limit", "in parts")
+			assert.Says(t, err, "limit", "in parts")
 		}
-		wantErr(t, errOf(oversized.Call(w.ctx, h)), troupe.ErrTooLarge)
+		wantErr(t, assert.ErrOf(oversized.Call(w.ctx, h)), troupe.ErrTooLarge)
 		endless := &order{}
 		endless.Next = endless
-		wantErr(t, errOf(echoOrder.Call(w.ctx, h, endless)), troupe.ErrUnsendable, actors.ErrNotDelivered)
+		wantErr(t, assert.ErrOf(echoOrder.Call(w.ctx, h, endless)), troupe.ErrUnsendable, actors.ErrNotDelivered)
 		w.wantSum(t, h, 1, 1)
 	})
 }
@@ -135,16 +136,16 @@ func TestUndecodableValueFailsOnlyItsCall(t *testing.T) {
 		h := w.spawn(t)
 		g, held := w.occupy(t, w.spawn(t))
 		for _, payload := range [][]byte{nil, large} {
-			err := errOf(takeOneWay.Call(w.ctx, h, oneWay{payload}))
+			err := assert.ErrOf(takeOneWay.Call(w.ctx, h, oneWay{payload}))
 			wantErr(t, err, actors.ErrNotDelivered)
-			wantText(t, err, "take one way", "no way back")
+			assert.Says(t, err, "take one way", "no way back")
 		}
-		wantText(t, errOf(giveOneWay.Call(w.ctx, h)), "give one way", "no way back")
-		check(t, takeOneWay.Tell(w.ctx, h, oneWay{}))
+		assert.Says(t, assert.ErrOf(giveOneWay.Call(w.ctx, h)), "give one way", "no way back")
+		assert.OK(t, takeOneWay.Tell(w.ctx, h, oneWay{}))
 		w.wantSum(t, h, 1, 1)
 		g.open()
-		check(t, await(t, held))
-		wantText(t, w.deadLetters(t, 1)[0].Err, "no way back")
+		assert.OK(t, assert.Receive(t, held))
+		assert.Says(t, w.deadLetters(t, 1)[0].Err, "no way back")
 	})
 }
 
@@ -179,12 +180,12 @@ func TestHandlesTravelInsideMessagesAndMayBeKept(t *testing.T) {
 		must(Swap.Call(w.ctx, k, sent))
 		got := must(Swap.Call(w.ctx, k, sent))
 		for _, pair := range [][2]handle{{got.One, sent.One}, {got.Many[0], sent.Many[0]}, {*got.ByKey["k"], named}} {
-			equal(t, "ID", pair[0].ID(), pair[1].ID())
+			assert.Equal(t, "ID", pair[0].ID(), pair[1].ID())
 			w.wantSum(t, pair[0], 1, 3)
 		}
-		equal(t, "a zero handle", got.Unset.ID(), actors.ID{})
+		assert.Equal(t, "a zero handle", got.Unset.ID(), actors.ID{})
 
 		stranger := spawn(t, troupetest.Start(t, 1).Node(0))
-		wantText(t, errOf(Swap.Call(w.ctx, k, roster{One: stranger})), "another cluster")
+		assert.Says(t, assert.ErrOf(Swap.Call(w.ctx, k, roster{One: stranger})), "another cluster")
 	})
 }

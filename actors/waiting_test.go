@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 )
 
@@ -31,14 +32,14 @@ func TestKeyedConstructorIsInItsCallersChain(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h := w.spawn(t)
 		for range 4 { // keys go to different nodes
-			callsBack := do(func(ctx context.Context, _ *puppet) error { return errOf(Add.Call(ctx, h, 1)) })
+			callsBack := do(func(ctx context.Context, _ *puppet) error { return assert.ErrOf(Add.Call(ctx, h, 1)) })
 			through := do(func(ctx context.Context, _ *puppet) error { return touch(ctx, callsBack) })
 			for _, constructor := range []step{callsBack, through} {
 				err := Do.Call(w.ctx, h, do(func(ctx context.Context, _ *puppet) error { return touch(ctx, constructor) }))
 				wantErr(t, err, actors.ErrCycle)
-				wantText(t, err, fmt.Sprintf(`stepper "%d" -> %v`, callsBack, h))
+				assert.Says(t, err, fmt.Sprintf(`stepper "%d" -> %v`, callsBack, h))
 			}
-			check(t, Touch.Call(w.ctx, actors.Keyed(Stepper, w.here, fmt.Sprint(through)))) // nobody waits for it now
+			assert.OK(t, Touch.Call(w.ctx, actors.Keyed(Stepper, w.here, fmt.Sprint(through)))) // nobody waits for it now
 		}
 		w.wantSum(t, h, 0, 4)
 	})
@@ -47,7 +48,7 @@ func TestKeyedConstructorIsInItsCallersChain(t *testing.T) {
 // inTurn runs fn as a turn of h, and fails the test with its error.
 func (w *world) inTurn(t *testing.T, h handle, fn func(ctx context.Context, self handle) error) {
 	t.Helper()
-	check(t, Do.Call(w.ctx, h, do(func(ctx context.Context, _ *puppet) error {
+	assert.OK(t, Do.Call(w.ctx, h, do(func(ctx context.Context, _ *puppet) error {
 		ctx, release := objects.Scope(ctx)
 		defer release()
 		return fn(ctx, actors.Self[*puppet](ctx))
@@ -79,37 +80,37 @@ func TestWaitForACallBehindTheWaitingTurnIsACycle(t *testing.T) {
 				if order := slices.Collect(objects.AsCompleted(ctx, refs)); !slices.Equal(order, []int{1, 0}) {
 					return fmt.Errorf("AsCompleted gave %v", order)
 				}
-				return errors.Join(waitOne, isCycle("Wait", waitAll), isCycle("Get", errOf(own.Get(ctx))),
-					isCycle("GetAll", errOf(objects.GetAll(ctx, refs))), isCycle("a stream", streamed))
+				return errors.Join(waitOne, isCycle("Wait", waitAll), isCycle("Get", assert.ErrOf(own.Get(ctx))),
+					isCycle("GetAll", assert.ErrOf(objects.GetAll(ctx, refs))), isCycle("a stream", streamed))
 			})
-			w.inTurn(t, h, func(ctx context.Context, _ handle) error { return errOf(earlier.Get(ctx)) }) // it has run since
+			w.inTurn(t, h, func(ctx context.Context, _ handle) error { return assert.ErrOf(earlier.Get(ctx)) }) // it has run since
 			earlier.Release()
 
 			// An earlier turn queues the reader ahead of the call.
 			read := make(chan error, 1)
 			w.inTurn(t, h, func(ctx context.Context, self handle) error {
 				err := Do.Tell(ctx, self, do(func(ctx context.Context, _ *puppet) error {
-					read <- errOf(earlier.Get(ctx))
+					read <- assert.ErrOf(earlier.Get(ctx))
 					earlier.Release()
 					return nil
 				}))
 				earlier = Add.Go(ctx, self, 1).Clone()
 				return err
 			})
-			check(t, isCycle("Get in a later turn", await(t, read)))
+			assert.OK(t, isCycle("Get in a later turn", assert.Receive(t, read)))
 
 			callee := spawn(t, w.other)
 			w.inTurn(t, h, func(ctx context.Context, _ handle) error {
 				return Do.Call(ctx, callee, do(func(ctx context.Context, _ *puppet) error {
 					back := Add.Go(ctx, h, 1)
 					defer back.Release()
-					return isCycle("Get of a call to the caller", errOf(back.Get(ctx)))
+					return isCycle("Get of a call to the caller", assert.ErrOf(back.Get(ctx)))
 				}))
 			})
 		}
 
 		w.inTurn(t, w.spawn(t, actors.Concurrent(2)), func(ctx context.Context, self handle) error {
-			return errOf(Add.Go(ctx, self, 1).Get(ctx))
+			return assert.ErrOf(Add.Go(ctx, self, 1).Get(ctx))
 		})
 	})
 }

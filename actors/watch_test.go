@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 var echoHandle = echo[handle]("echo a handle")
@@ -41,7 +42,7 @@ func (w *world) watch(t *testing.T, h handle) events {
 
 func (c events) want(t *testing.T, kind actors.EventKind) actors.Event {
 	t.Helper()
-	ev := await(t, c)
+	ev := assert.Receive(t, c)
 	if ev.Kind != kind {
 		t.Fatalf("got %+v, want %v", ev, kind)
 	}
@@ -52,9 +53,9 @@ func (c events) want(t *testing.T, kind actors.EventKind) actors.Event {
 func (c events) death(t *testing.T) error {
 	t.Helper()
 	for {
-		switch ev := await(t, c); ev.Kind {
+		switch ev := assert.Receive(t, c); ev.Kind {
 		case actors.Dead:
-			equal(t, "after Dead", await(t, c).Kind, 0)
+			assert.Equal(t, "after Dead", assert.Receive(t, c).Kind, 0)
 			return ev.Cause
 		case 0:
 			t.Fatal("the watch ended before the actor")
@@ -67,26 +68,26 @@ func TestWatchSeesRestartsAndTheCauseOfDeath(t *testing.T) {
 		for _, h := range []handle{w.spawn(t, actors.Restarts(1)), w.spawn(t, actors.Restarts(1), actors.Named("x"))} {
 			c := w.watch(t, h)
 			w.crash(t, h)
-			wantText(t, c.want(t, actors.Restarting).Cause, "boom")
-			equal(t, "its node", c.want(t, actors.Alive).Node, w.there.Name())
+			assert.Says(t, c.want(t, actors.Restarting).Cause, "boom")
+			assert.Equal(t, "its node", c.want(t, actors.Alive).Node, w.there.Name())
 			w.crash(t, h)
-			wantText(t, c.want(t, actors.Dead).Cause, "boom")
-			wantText(t, watchFrom(w.ctx, h).want(t, actors.Dead).Cause, "boom")
+			assert.Says(t, c.want(t, actors.Dead).Cause, "boom")
+			assert.Says(t, watchFrom(w.ctx, h).want(t, actors.Dead).Cause, "boom")
 		}
 		stopped, killed := w.spawn(t), w.spawn(t, actors.Named("x"))
 		stops, kills := w.watch(t, stopped), w.watch(t, killed)
-		check(t, stopped.Stop(w.ctx))
-		check(t, killed.Kill(w.ctx))
+		assert.OK(t, stopped.Stop(w.ctx))
+		assert.OK(t, killed.Kill(w.ctx))
 		w.spawn(t, actors.Named("x"))
 		wantErr(t, stops.death(t), actors.ErrDied, actors.ErrStopped)
 		wantErr(t, kills.death(t), actors.ErrDied, actors.ErrKilled)
-		wantText(t, watchFrom(w.ctx, handle{}).death(t), "zero")
+		assert.Says(t, watchFrom(w.ctx, handle{}).death(t), "zero")
 
 		ctx, cancel := context.WithCancel(w.ctx)
 		c := watchFrom(ctx, w.spawn(t))
 		c.want(t, actors.Alive)
 		cancel()
-		equal(t, "after its context", await(t, c).Kind, 0)
+		assert.Equal(t, "after its context", assert.Receive(t, c).Kind, 0)
 	})
 }
 
@@ -94,7 +95,7 @@ func TestOnExitRunsAsATurn(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		observer, exits := spawn(t, w.here), make(chan actors.Event, 4)
 		observe := func(h handle) (stop func()) {
-			check(t, Do.Call(w.ctx, observer, do(func(ctx context.Context, p *puppet) error {
+			assert.OK(t, Do.Call(w.ctx, observer, do(func(ctx context.Context, p *puppet) error {
 				stop = actors.OnExit(ctx, h, func(_ context.Context, ev actors.Event) error {
 					p.sum++
 					exits <- ev
@@ -107,13 +108,13 @@ func TestOnExitRunsAsATurn(t *testing.T) {
 		ignored, h := w.spawn(t), w.spawn(t, actors.Restarts(1))
 		observe(ignored)()
 		observe(h)
-		check(t, ignored.Stop(w.ctx))
+		assert.OK(t, ignored.Stop(w.ctx))
 		w.crash(t, h)
 		w.wantSum(t, observer, 0, 0)
 		w.crash(t, h)
-		wantText(t, await(t, exits).Cause, "boom")
+		assert.Says(t, assert.Receive(t, exits).Cause, "boom")
 		observe(ignored) // it is dead already
-		wantErr(t, await(t, exits).Cause, actors.ErrDied)
+		wantErr(t, assert.Receive(t, exits).Cause, actors.ErrDied)
 		w.wantSum(t, observer, 0, 2)
 	})
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/stages/agent"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -99,7 +100,7 @@ func TestPageInABrowser(t *testing.T) {
 	defer cancel()
 
 	for i := range 60 {
-		must(roomType.Spawn(ctx, node, 0, actors.Named(fmt.Sprintf("%s %02d", markup, i))))
+		assert.Must(roomType.Spawn(ctx, node, 0, actors.Named(fmt.Sprintf("%s %02d", markup, i))))
 	}
 	stalled := stall.Go(ctx, node, 0)
 	defer stalled.Release()
@@ -139,7 +140,7 @@ func TestPageInABrowser(t *testing.T) {
 		fmt.Fprintf(w, "{"+tour+"}", route+"]")
 	})
 	mux.HandleFunc("/ops/api/plans", func(w http.ResponseWriter, r *http.Request) {
-		_ = json.NewEncoder(w).Encode(summarize([]agent.RunStatus{failedRun}, must(parseQuestion("plans", r.URL.Query()))))
+		_ = json.NewEncoder(w).Encode(summarize([]agent.RunStatus{failedRun}, assert.Must(parseQuestion("plans", r.URL.Query()))))
 	})
 	server := httptest.NewServer(mux)
 	defer server.Close()

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/state"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -40,13 +41,6 @@ func decode[T any](t *testing.T, h http.Handler, target string) (v T) {
 	w := get(h, target)
 	if err := json.Unmarshal(w.Body.Bytes(), &v); err != nil {
 		t.Fatalf("%s gave %d: %s", target, w.Code, w.Body)
-	}
-	return v
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
 	}
 	return v
 }
@@ -143,15 +137,15 @@ func TestHandler(t *testing.T) {
 		client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 		var page string
 		for _, addr := range []string{"", "0", ":0"} {
-			if page = must(d.Listen(addr)); !strings.HasPrefix(page, "http://127.0.0.1:") {
+			if page = assert.Must(d.Listen(addr)); !strings.HasPrefix(page, "http://127.0.0.1:") {
 				t.Fatalf("%q listens at %s", addr, page)
 			}
-			response := must(client.Get(page))
-			if body := must(io.ReadAll(response.Body)); response.Body.Close() != nil || response.StatusCode != 200 {
+			response := assert.Must(client.Get(page))
+			if body := assert.Must(io.ReadAll(response.Body)); response.Body.Close() != nil || response.StatusCode != 200 {
 				t.Errorf("%s gave %s", page, body)
 			}
 		}
-		for addr, want := range map[string]string{must(url.Parse(page)).Host: "another address", "nonsense": "HOST:PORT"} {
+		for addr, want := range map[string]string{assert.Must(url.Parse(page)).Host: "another address", "nonsense": "HOST:PORT"} {
 			if _, err := d.Listen(addr); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%q gave %v", addr, err)
 			}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/metrics"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
@@ -41,13 +42,6 @@ var (
 	Echo = tasks.Define(awkward, func(_ context.Context, n int) (int, error) { return n, nil })
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func get(h http.Handler) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
@@ -56,7 +50,7 @@ func get(h http.Handler) *httptest.ResponseRecorder {
 
 func scrape(node *troupe.Node) map[string]*dto.MetricFamily {
 	parser := expfmt.NewTextParser(model.LegacyValidation)
-	return must(parser.TextToMetricFamilies(get(metrics.Handler(node)).Body))
+	return assert.Must(parser.TextToMetricFamilies(get(metrics.Handler(node)).Body))
 }
 
 // sum adds up the counters and gauges of a family.
@@ -72,13 +66,13 @@ func TestPrometheusReadsThem(t *testing.T) {
 	c, ctx := troupetest.Start(t, 2), t.Context()
 	owner, worker := c.Node(0), c.Node(1)
 	for i := range 10 {
-		h := must(Door.Spawn(ctx, owner, 0, actors.On("n1"), actors.Named(fmt.Sprint("door ", i))))
+		h := assert.Must(Door.Spawn(ctx, owner, 0, actors.On("n1"), actors.Named(fmt.Sprint("door ", i))))
 		if err := Knock.Call(ctx, h, i < 3); (err != nil) != (i < 3) {
 			t.Fatal(err)
 		}
-		must(Echo.Go(ctx, owner, i, tasks.On("n1")).Get(ctx))
+		assert.Must(Echo.Go(ctx, owner, i, tasks.On("n1")).Get(ctx))
 	}
-	defer must(objects.Put(ctx, worker, make([]byte, 1<<20))).Release()
+	defer assert.Must(objects.Put(ctx, worker, make([]byte, 1<<20))).Release()
 	troupetest.Eventually(t, "the messages are counted", func() bool { return sum(scrape(worker)["troupe_actor_messages_total"]) == 10 })
 
 	got := scrape(worker)
@@ -106,10 +100,10 @@ func TestPrometheusReadsThem(t *testing.T) {
 	for _, n := range c.Nodes() {
 		prometheus.WrapRegistererWith(prometheus.Labels{"addr": n.Addr()}, strict).MustRegister(metrics.Collector(n))
 	}
-	if problems := must(promlint.NewWithMetricFamilies(must(strict.Gather())).Lint()); len(problems) > 0 {
+	if problems := assert.Must(promlint.NewWithMetricFamilies(assert.Must(strict.Gather())).Lint()); len(problems) > 0 {
 		t.Error(problems)
 	}
-	manual := string(must(os.ReadFile("../docs/observing.md")))
+	manual := string(assert.Must(os.ReadFile("../docs/observing.md")))
 	for _, name := range slices.Sorted(maps.Keys(got)) {
 		if short, ours := strings.CutPrefix(name, "troupe_"); ours && !strings.Contains(manual, "`"+short+"`") {
 			t.Errorf("docs/observing.md does not have %s", short)

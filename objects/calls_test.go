@@ -12,6 +12,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -24,17 +26,17 @@ func TestGoAndThenKeepTheirPlaceAmongOtherCalls(t *testing.T) {
 		for _, size := range sizes {
 			ctx, end := objects.Scope(w.ctx)
 			slow, g := w.gated(ctx, maker, spec{size, 1})
-			w.check(Note.Tell(ctx, h, of(1)))
+			assert.OK(w, Note.Tell(ctx, h, of(1)))
 			first := Note.Go(ctx, h, of(2))
 			then := Note.Then(ctx, h, slow)
 			slow.Release()
-			w.check(Note.Tell(ctx, h, of(3)))
+			assert.OK(w, Note.Tell(ctx, h, of(3)))
 			Note.Go(ctx, h, of(4))
-			w.check(errOf(first.Get(ctx)))
-			w.wantErr(errOf(then.Get(w.soon())), context.DeadlineExceeded)
+			assert.OK(w, assert.ErrOf(first.Get(ctx)))
+			assert.Is(w, assert.ErrOf(then.Get(w.soon())), context.DeadlineExceeded)
 			g.open()
 			want = append(want, 1, 2, size, 3, 4, 5)
-			equal(w, "the order", fmt.Sprint(must(Note.Call(ctx, h, of(5)))), fmt.Sprint(want))
+			assert.Equal(w, "the order", fmt.Sprint(must(Note.Call(ctx, h, of(5)))), fmt.Sprint(want))
 			end()
 		}
 		w.empty()
@@ -51,8 +53,8 @@ func TestChainOfThenBringsNothingToTheCaller(t *testing.T) {
 			earlier.Release()
 		}
 		w.settled(r)
-		equal(w, "the caller's blobs", w.a.Stats().Objects.Store.Blobs, 0)
-		equal(w, "the length", len(must(r.Get(w.ctx)).Data), 100*kib+30)
+		assert.Equal(w, "the caller's blobs", w.a.Stats().Objects.Store.Blobs, 0)
+		assert.Equal(w, "the length", len(must(r.Get(w.ctx)).Data), 100*kib+30)
 		r.Release()
 		w.empty()
 	})
@@ -65,16 +67,16 @@ func TestFailureReachesEveryReaderAndWhatFollows(t *testing.T) {
 		refs := []ref{failed, w.pass(failed, w.a, w.c), Grow.Then(w.ctx, h, failed)}
 		refs = append(refs, Grow.Then(w.ctx, w.worker(w.a, w.c.Name()), refs[2]))
 		for _, r := range refs {
-			w.wantErr(errOf(r.Get(w.ctx)), errBroken)
+			assert.Is(w, assert.ErrOf(r.Get(w.ctx)), errBroken)
 		}
-		w.check(errOf(Note.Call(w.ctx, h, box{})))
+		assert.OK(w, assert.ErrOf(Note.Call(w.ctx, h, box{})))
 
 		arg := w.put(w.a, large, 1)
 		crashed := Do.Go(w.ctx, h, step(func(context.Context, order) error { panic("on purpose") }))
 		behind := Grow.Then(w.ctx, h, arg)
-		equal(w, "the panic shows", strings.Contains(fmt.Sprint(errOf(crashed.Get(w.ctx))), "on purpose"), true)
-		w.wantErr(errOf(behind.Get(w.ctx)), actors.ErrDied, actors.ErrNotDelivered)
-		equal(w, "a zero handle fails", errOf(Fail.Go(w.ctx, handle{}).Get(w.ctx)) != nil, true)
+		assert.Equal(w, "the panic shows", strings.Contains(fmt.Sprint(assert.ErrOf(crashed.Get(w.ctx))), "on purpose"), true)
+		assert.Is(w, assert.ErrOf(behind.Get(w.ctx)), actors.ErrDied, actors.ErrNotDelivered)
+		assert.Equal(w, "a zero handle fails", assert.ErrOf(Fail.Go(w.ctx, handle{}).Get(w.ctx)) != nil, true)
 		crashed.Release()
 		release(append(refs, arg, behind)...)
 		w.empty()
@@ -97,10 +99,10 @@ func TestCancellingReachesTheMethod(t *testing.T) {
 			done := Make.Go(ctx, h, spec{large, 1})
 			w.settled(done)
 			r, g := w.gated(ctx, h, spec{})
-			await(w, g.reached)
+			assert.Receive(w, g.reached)
 			how(r, cancel)
-			await(w, g.cancelled)
-			w.wantErr(errOf(r.Get(w.ctx)), context.Canceled)
+			assert.Receive(w, g.cancelled)
+			assert.Is(w, assert.ErrOf(r.Get(w.ctx)), context.Canceled)
 			cancel()
 			done.Cancel()
 			w.read(done, large, 1)
@@ -115,10 +117,10 @@ func TestCancelledThenLetsTheActorGoOn(t *testing.T) {
 		h := w.worker(w.a, w.b.Name())
 		slow, g := w.gated(w.ctx, w.worker(w.a, w.c.Name()), spec{small, 1})
 		then := Note.Then(w.ctx, h, slow)
-		w.wantErr(errOf(then.Get(w.soon())), context.DeadlineExceeded)
+		assert.Is(w, assert.ErrOf(then.Get(w.soon())), context.DeadlineExceeded)
 		then.Cancel()
-		w.wantErr(errOf(then.Get(w.ctx)), context.Canceled)
-		equal(w, "calls that ran", len(must(Note.Call(w.ctx, h, box{}))), 1)
+		assert.Is(w, assert.ErrOf(then.Get(w.ctx)), context.Canceled)
+		assert.Equal(w, "calls that ran", len(must(Note.Call(w.ctx, h, box{}))), 1)
 		g.open()
 		w.read(slow, small, 1)
 	})
@@ -128,10 +130,10 @@ func TestGoFailsWhenTheActorsNodeCrashes(t *testing.T) {
 	apart(t, func(w *world) {
 		r, g := w.gated(w.ctx, w.worker(w.a, w.b.Name()), spec{})
 		far := w.pass(r, w.a, w.c)
-		await(w, g.reached)
+		assert.Receive(w, g.reached)
 		w.Kill(w.b)
-		w.wantErr(errOf(far.Get(w.ctx)), actors.ErrOutcomeUnknown)
-		w.wantErr(errOf(r.Get(w.ctx)), actors.ErrOutcomeUnknown)
+		assert.Is(w, assert.ErrOf(far.Get(w.ctx)), actors.ErrOutcomeUnknown)
+		assert.Is(w, assert.ErrOf(r.Get(w.ctx)), actors.ErrOutcomeUnknown)
 	}, mortal)
 }
 
@@ -142,20 +144,20 @@ func TestStreamYieldsItemsAndThenItsError(t *testing.T) {
 			n := 0
 			for v, err := range Count.Go(w.ctx, h, spec{size, 10}).Values(w.ctx) {
 				if n++; n <= 10 {
-					w.check(err)
-					w.check(spec{size, n - 1}.verify(v.Data))
+					assert.OK(w, err)
+					assert.OK(w, spec{size, n - 1}.verify(v.Data))
 				} else {
-					w.wantErr(err, errBroken)
+					assert.Is(w, err, errBroken)
 				}
 			}
-			equal(w, "things yielded", n, 11)
+			assert.Equal(w, "things yielded", n, 11)
 			var first ref
 			for r, err := range Count.Go(w.ctx, h, spec{size, 1 << 30}).Refs(w.ctx) {
-				w.check(err)
+				assert.OK(w, err)
 				first = r
 				break
 			}
-			w.check(errOf(Note.Call(w.ctx, h, box{}))) // so the producer has stopped
+			assert.OK(w, assert.ErrOf(Note.Call(w.ctx, h, box{}))) // so the producer has stopped
 			w.read(first, size, 0)
 			first.Release()
 		}
@@ -182,7 +184,7 @@ func (l *logBook) count(text string) int {
 }
 
 func TestFailureThatNobodyReadIsLoggedOnceWithItsSite(t *testing.T) {
-	embedded.run(t, func(w *world) {
+	playOn(t, nodetest.Embedded, func(w *world) {
 		var book logBook
 		log := zerolog.New(&book)
 		node := w.Add(func(cfg *troupe.Config) { cfg.Logger = &log })
@@ -196,16 +198,16 @@ func TestFailureThatNobodyReadIsLoggedOnceWithItsSite(t *testing.T) {
 		late, lateSite := site(Fail.Go(w.ctx, h))
 		held, heldSite := site(Fail.Go(w.ctx, h))
 		read, readAfar := Fail.Go(w.ctx, h), w.move(Fail.Go(w.ctx, h), node, w.c)
-		w.wantErr(errOf(read.Get(w.ctx)), errBroken)
-		w.wantErr(errOf(readAfar.Get(w.ctx)), errBroken)
+		assert.Is(w, assert.ErrOf(read.Get(w.ctx)), errBroken)
+		assert.Is(w, assert.ErrOf(readAfar.Get(w.ctx)), errBroken)
 		cancelled, _ := w.gated(w.ctx, h, spec{})
 		cancelled.Cancel()
 		release(late, read, readAfar, cancelled)
 		troupetest.Eventually(w.T, "two are logged", func() bool { return book.count("nobody read") >= 2 })
-		w.check(node.Close())
+		assert.OK(w, node.Close())
 		held.Release()
 		for text, want := range map[string]int{"nobody read": 3, errBroken.Error(): 3, earlySite: 1, lateSite: 1, heldSite: 1} {
-			equal(w, "lines with "+text, book.count(text), want)
+			assert.Equal(w, "lines with "+text, book.count(text), want)
 		}
 	})
 }
@@ -216,7 +218,7 @@ func (w *world) passHandle(h handle, from, to *troupe.Node) (got handle) {
 	defer courier.Release()
 	o := step(func(_ context.Context, o order) error { got = o.Peer; return nil })
 	o.Peer = h
-	w.check(Do.Call(w.ctx, courier, o))
+	assert.OK(w, Do.Call(w.ctx, courier, o))
 	return got
 }
 
@@ -237,7 +239,7 @@ func TestUnnamedActorStopsWithItsLastHandleAnywhere(t *testing.T) {
 				for _, node := range w.Nodes() {
 					w.Await(node, "the loans are repaid", func(s troupe.Stats) bool { return s.Objects.Loans == 0 })
 				}
-				w.check(errOf(Note.Call(w.ctx, weak, box{})))
+				assert.OK(w, assert.ErrOf(Note.Call(w.ctx, weak, box{})))
 			}
 			far := w.passHandle(h, w.a, w.c)
 			h.Release()
@@ -250,8 +252,8 @@ func TestUnnamedActorStopsWithItsLastHandleAnywhere(t *testing.T) {
 			inside.Release()
 			alive()
 			last.Release()
-			await(w, closed)
-			w.wantErr(errOf(Note.Call(w.ctx, weak, box{})), actors.ErrDied)
+			assert.Receive(w, closed)
+			assert.Is(w, assert.ErrOf(Note.Call(w.ctx, weak, box{})), actors.ErrDied)
 		}
 		w.noHandlesLeft()
 	})
@@ -267,7 +269,7 @@ func TestMessagesSentBeforeReleaseStillRun(t *testing.T) {
 				spawned.Release()
 			}
 			ran := make(chan struct{})
-			w.check(Do.Tell(w.ctx, h, step(func(context.Context, order) error { close(ran); return nil })))
+			assert.OK(w, Do.Tell(w.ctx, h, step(func(context.Context, order) error { close(ran); return nil })))
 			if i%5 == 0 {
 				r := Make.Go(w.ctx, h, spec{small, i})
 				h.Release()
@@ -275,7 +277,7 @@ func TestMessagesSentBeforeReleaseStillRun(t *testing.T) {
 				r.Release()
 			}
 			h.Release()
-			await(w, ran)
+			assert.Receive(w, ran)
 		}
 		w.noHandlesLeft()
 	})
@@ -289,7 +291,7 @@ func TestDroppedHandleStopsOnlyAnUnnamedActor(t *testing.T) {
 			runtime.GC()
 			return s.Actors.Actors == 1
 		})
-		await(w, closed)
-		w.check(errOf(Note.Call(w.ctx, must(Worker.Lookup(w.ctx, w.c, "x")), box{})))
+		assert.Receive(w, closed)
+		assert.OK(w, assert.ErrOf(Note.Call(w.ctx, must(Worker.Lookup(w.ctx, w.c, "x")), box{})))
 	})
 }

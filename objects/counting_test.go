@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -17,13 +19,13 @@ func TestRefKeptTwiceLivesUntilBothAreReleased(t *testing.T) {
 		h := w.worker(w.a, w.b.Name())
 		for _, size := range sizes {
 			r := w.put(w.a, size, 1)
-			w.check(Keep.Tell(w.ctx, h, r))
-			w.check(Keep.Tell(w.ctx, h, r))
+			assert.OK(w, Keep.Tell(w.ctx, h, r))
+			assert.OK(w, Keep.Tell(w.ctx, h, r))
 			r.Release()
-			w.check(Drop.Call(w.ctx, h))
+			assert.OK(w, Drop.Call(w.ctx, h))
 			w.owns(w.a, 1)
-			w.check(Check.Call(w.ctx, h, spec{size, 1}))
-			w.check(Drop.Call(w.ctx, h))
+			assert.OK(w, Check.Call(w.ctx, h, spec{size, 1}))
+			assert.OK(w, Drop.Call(w.ctx, h))
 			w.empty()
 		}
 	})
@@ -59,7 +61,7 @@ func TestInnerRefOutlivesTheResultThatBroughtIt(t *testing.T) {
 		h := w.worker(w.a, w.b.Name())
 		for _, size := range sizes {
 			outer := OwnInside.Go(w.ctx, h, spec{size, 1})
-			w.check(Drop.Call(w.ctx, h))
+			assert.OK(w, Drop.Call(w.ctx, h))
 			inner := w.read(outer, size, 2)[0]
 			outer.Release()
 			w.owns(w.b, 1)
@@ -79,7 +81,7 @@ func TestResultReleasedUnreadLeaksNothing(t *testing.T) {
 			blocker.Release()
 			g.open()
 			late := OwnInside.Go(w.ctx, h, spec{size, 1})
-			w.check(errors.Join(Drop.Call(w.ctx, h), Drop.Call(w.ctx, h))) // so releasing cancelled nothing
+			assert.OK(w, errors.Join(Drop.Call(w.ctx, h), Drop.Call(w.ctx, h))) // so releasing cancelled nothing
 			w.settled(late)
 			late.Release()
 			w.empty()
@@ -117,11 +119,11 @@ func TestRefThatComesHomeIsCountedOnce(t *testing.T) {
 			r := w.put(w.a, size, 1)
 			result := Keep.Go(w.ctx, h, r)
 			r.Release()
-			w.check(Drop.Call(w.ctx, h))
+			assert.OK(w, Drop.Call(w.ctx, h))
 			back := must(result.Get(w.ctx)).Inner[0]
 			result.Release()
 			w.owns(w.a, 1)
-			equal(w, "borrowed by its owner", w.a.Stats().Objects.Borrowed, 0)
+			assert.Equal(w, "borrowed by its owner", w.a.Stats().Objects.Borrowed, 0)
 			w.read(back, size, 1)
 			back.Release()
 			w.empty()
@@ -142,7 +144,7 @@ func TestCountsSurviveBrokenSockets(t *testing.T) {
 		for round := range 6 {
 			done := make(chan struct{})
 			victim := nodes[1+random.IntN(2)]
-			w.together(12, func(i int) error {
+			assert.Together(w, 12, func(i int) error {
 				at, size := i%3, sizes[i/4]
 				r, err := objects.Put(w.ctx, nodes[at], box{Data: pattern(size, round)})
 				for hop := 0; hop < 6 && err == nil; hop++ {
@@ -160,7 +162,7 @@ func TestCountsSurviveBrokenSockets(t *testing.T) {
 				}
 				return r.View(w.ctx, func(v box) error { return spec{size, round}.verify(v.Data) })
 			})
-			await(w, done)
+			assert.Receive(w, done)
 		}
 		w.empty()
 	})
@@ -169,7 +171,7 @@ func TestCountsSurviveBrokenSockets(t *testing.T) {
 func TestReportsOfCopiesThatComeTooLatePinNothing(t *testing.T) {
 	apart(t, func(w *world) {
 		h := w.worker(w.a, w.b.Name())
-		w.together(8, func(i int) error {
+		assert.Together(w, 8, func(i int) error {
 			for j := range 8 {
 				r := Make.Go(w.ctx, h, spec{100 * kib, i})
 				if j%2 == 0 {
@@ -192,7 +194,7 @@ func TestReportsOfCopiesThatComeTooLatePinNothing(t *testing.T) {
 func TestNestingOfAnyDepthIsFreedWithNoStack(t *testing.T) {
 	const depth = 100_000
 	defer debug.SetMaxStack(debug.SetMaxStack(mib))
-	w := embedded.start(t)
+	w := newWorld(t, nodetest.Embedded)
 	r := w.put(w.a, tiny, 0)
 	for range depth {
 		inner := r
@@ -207,15 +209,15 @@ func TestNestingOfAnyDepthIsFreedWithNoStack(t *testing.T) {
 }
 
 func TestIdleBorrowerCollectsWhenTheOwnerIsShort(t *testing.T) {
-	alone.run(t, func(w *world) {
+	playOn(t, nodetest.Alone, func(w *world) {
 		p := w.child("idle", "GOGC=off")
 		h := w.worker(w.a, "idle")
 		for i := range 4 {
 			r := w.put(w.a, large, i)
-			w.check(Keep.Tell(w.ctx, h, r))
+			assert.OK(w, Keep.Tell(w.ctx, h, r))
 			r.Release()
 		}
-		w.check(Forget.Call(w.ctx, h))
+		assert.OK(w, Forget.Call(w.ctx, h))
 		w.owns(w.a, 4)
 		troupetest.Eventually(w.T, "the dropped refs are collected", func() bool {
 			w.put(w.a, 3*mib, 0).Release()

@@ -103,3 +103,11 @@ func ExampleAsCompleted() {
 	// 4 <nil>
 	// 9 <nil>
 }
+
+// must stands in for error handling.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

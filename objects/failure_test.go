@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -17,7 +19,7 @@ func TestReadersOnANodeShareOneFetch(t *testing.T) {
 		var m meter
 		reader := w.Add(m.attach)
 		r := w.move(w.put(w.a, size, 1), w.a, reader)
-		w.together(16, func(i int) error {
+		assert.Together(w, 16, func(i int) error {
 			if i%4 == 0 { // these give up, and the rest must not notice
 				ctx, cancel := context.WithCancel(w.ctx)
 				defer cancel()
@@ -35,13 +37,13 @@ func TestReadersOnANodeShareOneFetch(t *testing.T) {
 }
 
 func TestManyNodesReadOneValueAtOnce(t *testing.T) {
-	embedded.run(t, func(w *world) {
+	playOn(t, nodetest.Embedded, func(w *world) {
 		r := w.put(w.a, 5*mib, 1)
 		refs := []ref{r}
 		for range 5 {
 			refs = append(refs, w.pass(r, w.a, w.Add()))
 		}
-		w.together(len(refs), func(i int) error {
+		assert.Together(w, len(refs), func(i int) error {
 			defer refs[i].Release()
 			return refs[i].View(w.ctx, func(v box) error { return spec{5 * mib, 1}.verify(v.Data) })
 		})
@@ -64,7 +66,7 @@ func TestValueIsServedFromACopyWhenItsMakerCrashes(t *testing.T) {
 		w.read(far, large, 1)
 		w.read(copied, large, 1)
 		w.read(inline, small, 3)
-		w.wantErr(errOf(sole.Get(w.ctx)), objects.ErrLost)
+		assert.Is(w, assert.ErrOf(sole.Get(w.ctx)), objects.ErrLost)
 		release(copied, sole, inline, far)
 		w.empty()
 	})
@@ -75,11 +77,11 @@ func TestCrashedBorrowersHoldsAndCopiesAreDropped(t *testing.T) {
 		p := w.child("borrower", briefLease)
 		h := w.worker(w.a, "borrower")
 		kept := w.put(w.a, large, 1)
-		w.check(Keep.Tell(w.ctx, h, kept))
-		w.check(Check.Call(w.ctx, h, spec{large, 1}))
+		assert.OK(w, Keep.Tell(w.ctx, h, kept))
+		assert.OK(w, Check.Call(w.ctx, h, spec{large, 1}))
 		for _, size := range sizes {
 			r := w.put(w.a, size, 1)
-			w.check(Keep.Tell(w.ctx, h, r))
+			assert.OK(w, Keep.Tell(w.ctx, h, r))
 			r.Release()
 		}
 		w.owns(w.a, 4)
@@ -98,7 +100,7 @@ func TestMiddleBorrowersDeathFreesNothingUnderTheNext(t *testing.T) {
 		h := w.worker(w.a, "middle")
 		for _, size := range append(sizes, tiny) {
 			r := w.put(w.a, size, 1)
-			w.check(Keep.Tell(w.ctx, h, r))
+			assert.OK(w, Keep.Tell(w.ctx, h, r))
 			r.Release()
 		}
 		var refs []ref
@@ -107,7 +109,7 @@ func TestMiddleBorrowersDeathFreesNothingUnderTheNext(t *testing.T) {
 			return err
 		})
 		take.Peer = h
-		w.check(Do.Call(w.ctx, w.worker(w.a, w.c.Name()), take))
+		assert.OK(w, Do.Call(w.ctx, w.worker(w.a, w.c.Name()), take))
 		p.Kill()
 		refs[3].Release()
 		w.owns(w.a, 3) // the fourth goes when the owner hears of the death
@@ -138,15 +140,15 @@ func TestOwnersCrashFailsOnlyReadersWithNoCopy(t *testing.T) {
 			w.read(r, sizes[i], 1)
 		}
 		result := make(chan error, 1)
-		go func() { result <- errOf(huge.Get(w.ctx)) }()
-		await(w, reached)
+		go func() { result <- assert.ErrOf(huge.Get(w.ctx)) }()
+		assert.Receive(w, reached)
 		p.Kill()
 		close(killed)
-		w.wantErr(await(w, result), objects.ErrOwnerDied)
+		assert.Is(w, assert.Receive(w, result), objects.ErrOwnerDied)
 		for _, r := range unread {
-			w.wantErr(errOf(r.Get(w.ctx)), objects.ErrOwnerDied)
+			assert.Is(w, assert.ErrOf(r.Get(w.ctx)), objects.ErrOwnerDied)
 			far := w.move(r, reader, w.a)
-			w.wantErr(errOf(far.Get(w.ctx)), objects.ErrOwnerDied)
+			assert.Is(w, assert.ErrOf(far.Get(w.ctx)), objects.ErrOwnerDied)
 			far.Release()
 		}
 		for i, r := range copied {
@@ -163,12 +165,12 @@ func TestOwnerThatIsCutOffFailsReadsOnlyUntilItIsBack(t *testing.T) {
 		first, second := w.move(w.put(w.b, large, 1), w.b, reader), w.move(w.put(w.b, small, 2), w.b, reader)
 		w.owns(w.b, 2)
 		w.Cut(w.b)
-		w.wantErr(errOf(second.Get(w.soon())), context.DeadlineExceeded)
+		assert.Is(w, assert.ErrOf(second.Get(w.soon())), context.DeadlineExceeded)
 		for _, r := range []ref{first, second} {
-			w.wantErr(errOf(r.Get(w.ctx)), objects.ErrLost, troupe.ErrUnreachable)
+			assert.Is(w, assert.ErrOf(r.Get(w.ctx)), objects.ErrLost, troupe.ErrUnreachable)
 		}
 		w.Heal(w.b)
-		troupetest.Eventually(w.T, "the owner is heard again", func() bool { return errOf(first.Get(w.ctx)) == nil })
+		troupetest.Eventually(w.T, "the owner is heard again", func() bool { return assert.ErrOf(first.Get(w.ctx)) == nil })
 		w.read(first, large, 1)
 		w.read(second, small, 2)
 		release(first, second)
@@ -190,11 +192,11 @@ func TestRefsKeepWorkingAsOwnersCloseInTurn(t *testing.T) {
 		private := w.put(w.b, large, 0)
 		w.Await(w.b, "it has spilled", func(s troupe.Stats) bool { return s.Objects.Store.Spills > 0 })
 		w.settled(append(middle, far[:15]...)...) // these know places that will be out of date
-		w.check(w.b.Close())
+		assert.OK(w, w.b.Close())
 		w.owns(w.c, 61)
-		w.wantErr(errOf(private.Get(w.ctx)), troupe.ErrClosed)
+		assert.Is(w, assert.ErrOf(private.Get(w.ctx)), troupe.ErrClosed)
 		w.read(extra, tiny, 0)
-		w.check(w.c.Close())
+		assert.OK(w, w.c.Close())
 		w.owns(last, 60)
 		for i, outer := range far {
 			outer = w.move(outer, last, w.a)
@@ -216,7 +218,7 @@ func TestClosingNodePassesOnTheResultsThatItKeeps(t *testing.T) {
 		}
 		far := w.pass(refs[0], w.a, w.c)
 		w.settled(append(refs, far)...)
-		w.check(w.b.Close())
+		assert.OK(w, w.b.Close())
 		for i, r := range append(refs, far) {
 			inner := w.read(r, large, i%10+1)[0]
 			w.read(inner, large, i%10)
@@ -227,7 +229,7 @@ func TestClosingNodePassesOnTheResultsThatItKeeps(t *testing.T) {
 }
 
 func TestOwnerAndKeeperMayCloseTogether(t *testing.T) {
-	embedded.run(t, func(w *world) {
+	playOn(t, nodetest.Embedded, func(w *world) {
 		for range 5 {
 			nodes := []*troupe.Node{w.Add(), w.Add()}
 			var refs []ref
@@ -236,7 +238,7 @@ func TestOwnerAndKeeperMayCloseTogether(t *testing.T) {
 				refs = append(refs, w.move(Make.Go(w.ctx, w.worker(owner, keeper.Name()), spec{large, i}), owner, w.a))
 			}
 			w.settled(refs...)
-			w.together(2, func(i int) error { return nodes[i].Close() })
+			assert.Together(w, 2, func(i int) error { return nodes[i].Close() })
 			for i, r := range refs {
 				w.read(r, large, i)
 				r.Release()
@@ -254,7 +256,7 @@ func TestReadsRunThroughAHandOver(t *testing.T) {
 			w.Cleanup(w.pass(r, w.b, w.a).Release)
 			refs[i] = w.move(r, w.b, w.c)
 		}
-		w.together(len(refs)+1, func(i int) error {
+		assert.Together(w, len(refs)+1, func(i int) error {
 			if i == len(refs) {
 				return w.b.Close()
 			}

@@ -2,40 +2,29 @@ package objects_test
 
 import (
 	"context"
-	"errors"
-	"flag"
 	"net"
-	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
-func TestMain(m *testing.M) {
-	testproc.Main(func(ctx context.Context) (*troupe.Node, error) {
-		return troupe.Start(ctx, must(troupe.ConfigFromEnv()))
-	})
-	_ = flag.Set("test.parallel", "12") // many tests wait for a lease
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { nodetest.Main(m, 12) }
 
 const (
 	kib, mib = 1 << 10, 1 << 20
 	// A tiny value travels with its ref, a small one in a message, and a large one in chunks.
 	tiny, small, large = 16, 4 * kib, 600 * kib
 
-	// steady is a lease or a timeout that no loaded machine outlasts.
-	steady = 30 * time.Second
-	// brief is one that a test waits out.
-	brief = 2 * time.Second
+	steady, brief = nodetest.Steady, nodetest.Brief
 )
 
 var sizes = []int{tiny, small, large}
@@ -48,68 +37,39 @@ type world struct {
 	a, b, c *troupe.Node
 }
 
-type arrangement struct {
-	name  string
-	nodes int
-	opts  []troupetest.Option
-}
-
-var (
-	alone    = arrangement{"one node", 1, nil}
-	embedded = arrangement{"embedded", 3, nil}
-	external = arrangement{"external", 3, []troupetest.Option{troupetest.External()}}
-)
-
-func (a arrangement) start(t *testing.T, opts ...troupetest.Option) *world {
+func newWorld(t *testing.T, a nodetest.Arrangement, opts ...troupetest.Option) *world {
 	t.Helper()
-	all := append([]troupetest.Option{configure(func(cfg *troupe.Config) { cfg.Lease, cfg.LinkTimeout = steady, steady/3 })}, a.opts...)
-	w := &world{T: t, Cluster: troupetest.Start(t, a.nodes, append(all, opts...)...)}
-	w.a, w.b, w.c = w.Node(0), w.Node(1%a.nodes), w.Node(2%a.nodes)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*steady)
-	t.Cleanup(cancel)
-	w.ctx = ctx
-	return w
+	c := a.Start(t, opts...)
+	return &world{c, t, nodetest.Within(t, 2*steady), c.Node(0), c.Node(1 % a.Nodes), c.Node(2 % a.Nodes)}
 }
 
-func play(t *testing.T, test func(*world), opts []troupetest.Option, where ...arrangement) {
+func play(t *testing.T, where []nodetest.Arrangement, test func(*world), opts []troupetest.Option) {
 	t.Parallel()
-	for _, a := range where {
-		t.Run(a.name, func(t *testing.T) {
-			t.Parallel()
-			test(a.start(t, opts...))
-		})
-	}
+	nodetest.Run(t, where, func(t *testing.T, a nodetest.Arrangement) { test(newWorld(t, a, opts...)) })
 }
 
 // everywhere runs a test on one node, on embedded nodes and on an external server.
 func everywhere(t *testing.T, test func(*world), opts ...troupetest.Option) {
-	play(t, test, opts, alone, embedded, external)
+	play(t, nodetest.Everywhere, test, opts)
 }
 
 // apart is like everywhere, for a test that needs more than one node.
 func apart(t *testing.T, test func(*world), opts ...troupetest.Option) {
-	play(t, test, opts, embedded, external)
+	play(t, nodetest.Apart, test, opts)
 }
 
-func (a arrangement) run(t *testing.T, test func(*world), opts ...troupetest.Option) {
+// playOn runs a test on one arrangement.
+func playOn(t *testing.T, a nodetest.Arrangement, test func(*world), opts ...troupetest.Option) {
 	t.Parallel()
-	test(a.start(t, opts...))
-}
-
-func configure(fn func(*troupe.Config)) troupetest.Option {
-	return troupetest.Configure(func(_ int, cfg *troupe.Config) { fn(cfg) })
+	test(newWorld(t, a, opts...))
 }
 
 func memory(bytes int64) troupetest.Option {
-	return configure(func(cfg *troupe.Config) { cfg.ObjectMemory = bytes })
+	return nodetest.Each(func(cfg *troupe.Config) { cfg.ObjectMemory = bytes })
 }
 
 // mortal gives node b a lease that a test can wait out.
-var mortal = troupetest.Configure(func(i int, cfg *troupe.Config) {
-	if i == 1 {
-		cfg.Lease = brief
-	}
-})
+var mortal = nodetest.Mortal
 
 // child starts a node in a process of its own.
 func (w *world) child(name string, env ...string) *testproc.Process {
@@ -126,7 +86,7 @@ var briefLease = "TROUPE_LEASE=" + brief.String()
 func (w *world) put(node *troupe.Node, size, seed int, inner ...ref) ref {
 	w.Helper()
 	r, err := objects.Put(w.ctx, node, box{Data: pattern(size, seed), Inner: inner})
-	w.check(err)
+	assert.OK(w, err)
 	return r
 }
 
@@ -134,15 +94,15 @@ func (w *world) put(node *troupe.Node, size, seed int, inner ...ref) ref {
 func (w *world) read(r ref, size, seed int) []ref {
 	w.Helper()
 	v, err := r.Get(w.ctx)
-	w.check(err)
-	w.check(spec{size, seed}.verify(v.Data))
+	assert.OK(w, err)
+	assert.OK(w, spec{size, seed}.verify(v.Data))
 	return v.Inner
 }
 
 func (w *world) worker(from *troupe.Node, on string) handle {
 	w.Helper()
 	h, err := Worker.Spawn(w.ctx, from, 0, actors.On(on))
-	w.check(err)
+	assert.OK(w, err)
 	return h
 }
 
@@ -152,7 +112,7 @@ func (w *world) pass(r ref, from, to *troupe.Node) ref {
 	h := w.worker(from, to.Name())
 	defer h.Release()
 	var got ref
-	w.check(Do.Call(w.ctx, h, step(func(_ context.Context, o order) error { got = o.Ref; return nil }).with(r)))
+	assert.OK(w, Do.Call(w.ctx, h, step(func(_ context.Context, o order) error { got = o.Ref; return nil }).with(r)))
 	return got
 }
 
@@ -185,7 +145,7 @@ func (w *world) empty() {
 func (w *world) settled(refs ...ref) {
 	w.Helper()
 	_, _, err := objects.Wait(w.ctx, refs, len(refs))
-	w.check(err)
+	assert.OK(w, err)
 }
 
 // soon returns a context that ends in a moment.
@@ -195,66 +155,11 @@ func (w *world) soon() context.Context {
 	return ctx
 }
 
-func (w *world) check(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
-func (w *world) wantErr(err error, want ...error) {
-	w.Helper()
-	for _, target := range want {
-		if !errors.Is(err, target) {
-			w.Fatalf("got error %v, want one that matches %q", err, target)
-		}
-	}
-}
-
-func equal[T comparable](w *world, what string, got, want T) {
-	w.Helper()
-	if got != want {
-		w.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func await[T any](w *world, c <-chan T) T {
-	w.Helper()
-	select {
-	case v := <-c:
-		return v
-	case <-time.After(steady):
-		w.Fatal("timed out")
-		panic("unreachable")
-	}
-}
-
-// together runs fn on n goroutines.
-func (w *world) together(n int, fn func(i int) error) {
-	w.Helper()
-	errs := make([]error, n)
-	var wg sync.WaitGroup
-	for i := range n {
-		wg.Go(func() { errs[i] = fn(i) })
-	}
-	wg.Wait()
-	w.check(errors.Join(errs...))
-}
-
 func release[T any](refs ...objects.Ref[T]) {
 	for _, r := range refs {
 		r.Release()
 	}
 }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func errOf[T any](_ T, err error) error { return err }
 
 // meter counts the bytes that a node reads from the sockets that it opens.
 type meter struct {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 )
 
@@ -68,7 +70,7 @@ var (
 )
 
 func TestFullDiskFailsOnlyNewValues(t *testing.T) {
-	alone.run(t, func(w *world) {
+	playOn(t, nodetest.Alone, func(w *world) {
 		w.child("full", "TROUPE_OBJECT_MEMORY=2MiB")
 		h := w.worker(w.a, "full")
 		var refs []ref
@@ -80,20 +82,20 @@ func TestFullDiskFailsOnlyNewValues(t *testing.T) {
 			return err
 		}
 		for range 40 {
-			w.check(add())
+			assert.OK(w, add())
 		}
-		w.check(LimitFiles.Call(w.ctx, h, 0))
+		assert.OK(w, LimitFiles.Call(w.ctx, h, 0))
 		err := add()
 		for err == nil && len(refs) < 100 {
 			err = add()
 		}
-		w.wantErr(err, objects.ErrDiskFull)
-		w.wantErr(errOf(Make.Go(w.ctx, h, spec{3 * mib, 0}).Get(w.ctx)), objects.ErrDiskFull)
+		assert.Is(w, err, objects.ErrDiskFull)
+		assert.Is(w, assert.ErrOf(Make.Go(w.ctx, h, spec{3 * mib, 0}).Get(w.ctx)), objects.ErrDiskFull)
 		for i, r := range refs {
 			w.read(r, 100*kib, i)
 		}
-		w.check(LimitFiles.Call(w.ctx, h, 1<<40))
-		w.check(add())
+		assert.OK(w, LimitFiles.Call(w.ctx, h, 1<<40))
+		assert.OK(w, add())
 		release(refs...)
 	})
 }
@@ -111,7 +113,7 @@ func TestResidentMemoryStaysBounded(t *testing.T) {
 	const limit = 32 * mib
 	for _, size := range []int{8 * kib, 4 * mib} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
-			w := alone.start(t)
+			w := newWorld(t, nodetest.Alone)
 			w.child("loaded", fmt.Sprint("TROUPE_OBJECT_MEMORY=", limit))
 			peak := must(Peak.Call(w.ctx, w.worker(w.a, "loaded"), load{10 * limit / size, size}))
 			if t.Logf("peak: %d MiB", peak/mib); peak > 2*limit+100*mib {
@@ -123,7 +125,7 @@ func TestResidentMemoryStaysBounded(t *testing.T) {
 
 func TestMillionSmallRefsAreCheap(t *testing.T) {
 	skipUnderRace(t)
-	w := alone.start(t)
+	w := newWorld(t, nodetest.Alone)
 	w.child("loaded")
 	cost := must(Cost.Call(w.ctx, w.worker(w.a, "loaded"), 1_000_000))
 	if t.Logf("%d bytes each", cost); cost >= 300 {

@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 )
 
@@ -19,7 +21,7 @@ func TestValuesAreImmutableAndReadAnywhere(t *testing.T) {
 			r := must(objects.Put(w.ctx, w.a, box{Data: data}))
 			clear(data)
 			far := w.pass(r, w.a, w.b)
-			equal(w, "the ID", far.ID(), r.ID())
+			assert.Equal(w, "the ID", far.ID(), r.ID())
 			for _, r := range []ref{r, far} {
 				clear(must(r.Get(w.ctx)).Data)
 				w.read(r, size, 1)
@@ -27,27 +29,27 @@ func TestValuesAreImmutableAndReadAnywhere(t *testing.T) {
 			}
 		}
 		nothing := must(objects.Put(w.ctx, w.a, struct{}{}))
-		w.check(errOf(nothing.Get(w.ctx)))
+		assert.OK(w, assert.ErrOf(nothing.Get(w.ctx)))
 		nothing.Release()
 		w.empty()
 	})
 }
 
 func TestViewCopiesNothingAndOutlastsRelease(t *testing.T) {
-	alone.run(t, func(w *world) {
+	playOn(t, nodetest.Alone, func(w *world) {
 		floats := make([]float64, 100_000)
 		floats[99_999] = 1.5
 		r := must(objects.Put(w.ctx, w.a, floats))
-		w.wantErr(r.View(w.ctx, func(outer []float64) error {
-			w.check(r.View(w.ctx, func(inner []float64) error {
-				equal(w, "the address", unsafe.SliceData(inner), unsafe.SliceData(outer))
+		assert.Is(w, r.View(w.ctx, func(outer []float64) error {
+			assert.OK(w, r.View(w.ctx, func(inner []float64) error {
+				assert.Equal(w, "the address", unsafe.SliceData(inner), unsafe.SliceData(outer))
 				return nil
 			}))
 			r.Release()
 			for i := range 20 {
 				w.put(w.a, 800_000, i).Release()
 			}
-			equal(w, "the view is intact", slices.Equal(outer, floats), true)
+			assert.Equal(w, "the view is intact", slices.Equal(outer, floats), true)
 			return errBroken
 		}), errBroken)
 		w.empty()
@@ -55,11 +57,11 @@ func TestViewCopiesNothingAndOutlastsRelease(t *testing.T) {
 }
 
 func TestCopiesShareAHoldAndClonesDoNot(t *testing.T) {
-	alone.run(t, func(w *world) {
+	playOn(t, nodetest.Alone, func(w *world) {
 		r := w.put(w.a, small, 1)
 		same, clone := r, r.Clone()
 		release(r, r, same)
-		w.wantErr(errOf(same.Get(w.ctx)), objects.ErrReleased)
+		assert.Is(w, assert.ErrOf(same.Get(w.ctx)), objects.ErrReleased)
 		w.read(clone, small, 1)
 		clone.Release()
 		w.empty()
@@ -78,17 +80,17 @@ func TestScopeReleasesWhatWasMadeOrDecodedUnderIt(t *testing.T) {
 		end()
 		end()
 		for _, r := range append(scoped, must(objects.Put(ctx, w.a, box{}))) {
-			w.wantErr(errOf(r.Get(w.ctx)), objects.ErrReleased)
+			assert.Is(w, assert.ErrOf(r.Get(w.ctx)), objects.ErrReleased)
 		}
 		w.read(clone, large, 1)
 		clone.Release()
-		w.check(Drop.Call(w.ctx, h))
+		assert.OK(w, Drop.Call(w.ctx, h))
 		w.empty()
 	})
 }
 
 func TestCollectorIsTheBackstop(t *testing.T) {
-	embedded.run(t, func(w *world) {
+	playOn(t, nodetest.Embedded, func(w *world) {
 		kept := w.put(w.a, large, 0)
 		for _, size := range sizes {
 			w.read(w.pass(w.put(w.a, size, 1), w.a, w.b), size, 1)
@@ -108,23 +110,23 @@ func TestZeroAndReleasedRefsAreTypedErrors(t *testing.T) {
 		for want, bad := range map[error]ref{objects.ErrZeroRef: {}, objects.ErrReleased: released} {
 			bad.Cancel()
 			bad.Release()
-			w.wantErr(errOf(bad.Get(w.ctx)), want)
-			w.wantErr(errOf(bad.Clone().Get(w.ctx)), want)
-			w.wantErr(bad.View(w.ctx, func(box) error { return nil }), want)
-			w.wantErr(errOf(objects.GetAll(w.ctx, []ref{good, bad})), want)
+			assert.Is(w, assert.ErrOf(bad.Get(w.ctx)), want)
+			assert.Is(w, assert.ErrOf(bad.Clone().Get(w.ctx)), want)
+			assert.Is(w, bad.View(w.ctx, func(box) error { return nil }), want)
+			assert.Is(w, assert.ErrOf(objects.GetAll(w.ctx, []ref{good, bad})), want)
 			_, _, err := objects.Wait(w.ctx, []ref{good, bad}, 1)
-			w.wantErr(err, want)
-			equal(w, "completed", len(slices.Collect(objects.AsCompleted(w.ctx, []ref{good, bad}))), 2)
+			assert.Is(w, err, want)
+			assert.Equal(w, "completed", len(slices.Collect(objects.AsCompleted(w.ctx, []ref{good, bad}))), 2)
 			told := make(chan struct{})
 			bad.OnSettled(func() { close(told) })
-			await(w, told)
+			assert.Receive(w, told)
 			result := Grow.Then(w.ctx, h, bad)
-			w.wantErr(errOf(result.Get(w.ctx)), want)
+			assert.Is(w, assert.ErrOf(result.Get(w.ctx)), want)
 			result.Release()
 		}
-		w.wantErr(errOf(objects.Put(w.ctx, w.a, box{Inner: []ref{good, released}})), objects.ErrReleased)
-		w.wantErr(errOf(Note.Call(w.ctx, h, box{Inner: []ref{good, released}})), objects.ErrReleased)
-		w.wantErr(errOf(w.pass(ref{}, w.a, w.b).Get(w.ctx)), objects.ErrZeroRef)
+		assert.Is(w, assert.ErrOf(objects.Put(w.ctx, w.a, box{Inner: []ref{good, released}})), objects.ErrReleased)
+		assert.Is(w, assert.ErrOf(Note.Call(w.ctx, h, box{Inner: []ref{good, released}})), objects.ErrReleased)
+		assert.Is(w, assert.ErrOf(w.pass(ref{}, w.a, w.b).Get(w.ctx)), objects.ErrZeroRef)
 		w.read(good, small, 1)
 		good.Release()
 		w.empty()
@@ -132,13 +134,13 @@ func TestZeroAndReleasedRefsAreTypedErrors(t *testing.T) {
 }
 
 func TestRefFromAnotherClusterIsRefused(t *testing.T) {
-	embedded.run(t, func(w *world) {
-		other := alone.start(w.T)
+	playOn(t, nodetest.Embedded, func(w *world) {
+		other := newWorld(w.T, nodetest.Alone)
 		h, foreign, own := w.worker(w.a, w.b.Name()), other.put(other.a, small, 1), w.put(w.a, small, 2)
-		w.wantErr(errOf(objects.Put(w.ctx, w.a, []ref{own, foreign})), objects.ErrOtherCluster)
-		w.wantErr(errOf(Keep.Call(w.ctx, h, foreign)), objects.ErrOtherCluster)
+		assert.Is(w, assert.ErrOf(objects.Put(w.ctx, w.a, []ref{own, foreign})), objects.ErrOtherCluster)
+		assert.Is(w, assert.ErrOf(Keep.Call(w.ctx, h, foreign)), objects.ErrOtherCluster)
 		result := Grow.Then(w.ctx, h, foreign)
-		w.wantErr(errOf(result.Get(w.ctx)), objects.ErrOtherCluster)
+		assert.Is(w, assert.ErrOf(result.Get(w.ctx)), objects.ErrOtherCluster)
 		w.read(foreign, small, 1)
 		release(foreign, own, result)
 		w.empty()
@@ -147,7 +149,7 @@ func TestRefFromAnotherClusterIsRefused(t *testing.T) {
 }
 
 func TestRefMayLeaveThroughAnyNodeOfItsProcess(t *testing.T) {
-	embedded.run(t, func(w *world) {
+	playOn(t, nodetest.Embedded, func(w *world) {
 		far := w.move(w.put(w.a, large, 1), w.b, w.c)
 		w.read(far, large, 1)
 		far.Release()
@@ -173,7 +175,7 @@ func TestPanickingMarshalerLeaksNothing(t *testing.T) {
 		Data   []byte
 		Touchy touchy
 	}
-	alone.run(t, func(w *world) {
+	playOn(t, nodetest.Alone, func(w *world) {
 		fails := func(fn func() error) {
 			defer func() { _ = recover() }()
 			if fn() == nil {
@@ -182,28 +184,28 @@ func TestPanickingMarshalerLeaksNothing(t *testing.T) {
 		}
 		for _, size := range sizes {
 			inner := w.put(w.a, size, 1)
-			fails(func() error { return errOf(objects.Put(w.ctx, w.a, value{inner, make([]byte, size), 'm'})) })
+			fails(func() error { return assert.ErrOf(objects.Put(w.ctx, w.a, value{inner, make([]byte, size), 'm'})) })
 			r := must(objects.Put(w.ctx, w.a, value{inner, make([]byte, size), 'u'}))
-			fails(func() error { return errOf(r.Get(w.ctx)) })
+			fails(func() error { return assert.ErrOf(r.Get(w.ctx)) })
 			r.Release()
 			inner.Release()
 		}
 		w.empty()
-		equal(w, "bytes in the store", w.a.Stats().Objects.Store.Memory, 0)
+		assert.Equal(w, "bytes in the store", w.a.Stats().Objects.Store.Memory, 0)
 	})
 }
 
 func TestPutRefusesWhatItCannotKeep(t *testing.T) {
-	alone.run(t, func(w *world) {
-		equal(w, "a channel is refused", errOf(objects.Put(w.ctx, w.a, make(chan int))) != nil, true)
+	playOn(t, nodetest.Alone, func(w *world) {
+		assert.Equal(w, "a channel is refused", assert.ErrOf(objects.Put(w.ctx, w.a, make(chan int))) != nil, true)
 		ended, cancel := context.WithCancel(w.ctx)
 		cancel()
-		w.wantErr(errOf(objects.Put(ended, w.a, 1)), context.Canceled)
+		assert.Is(w, assert.ErrOf(objects.Put(ended, w.a, 1)), context.Canceled)
 		r := w.put(w.a, large, 1)
-		w.check(w.a.Close())
-		w.wantErr(errOf(r.Get(w.ctx)), troupe.ErrClosed)
+		assert.OK(w, w.a.Close())
+		assert.Is(w, assert.ErrOf(r.Get(w.ctx)), troupe.ErrClosed)
 		for _, size := range sizes {
-			w.wantErr(errOf(objects.Put(w.ctx, w.a, make([]byte, size))), troupe.ErrClosed)
+			assert.Is(w, assert.ErrOf(objects.Put(w.ctx, w.a, make([]byte, size))), troupe.ErrClosed)
 		}
 	})
 }
@@ -227,14 +229,14 @@ func TestWaitReturnsTheFirstToSettle(t *testing.T) {
 		expect(w.ctx, -1, objects.ErrWaitCount, nil, refs)
 		expect(w.ctx, 1, nil, refs[2:], refs[:2])
 		expect(w.soon(), 2, context.DeadlineExceeded, refs[2:], refs[:2])
-		w.wantErr(errOf(slow.Get(w.soon())), context.DeadlineExceeded)
+		assert.Is(w, assert.ErrOf(slow.Get(w.soon())), context.DeadlineExceeded)
 		first.open()
 		expect(w.ctx, 2, nil, refs[1:], refs[:1])
 		if w.a != w.b {
-			equal(w, "blobs that Wait fetched", w.a.Stats().Objects.Store.Blobs, 0)
+			assert.Equal(w, "blobs that Wait fetched", w.a.Stats().Objects.Store.Blobs, 0)
 		}
 		w.read(slow, large, 1) // the deadlines cancelled nothing
-		w.wantErr(errOf(objects.GetAll(w.ctx, refs)), errBroken)
+		assert.Is(w, assert.ErrOf(objects.GetAll(w.ctx, refs)), errBroken)
 	})
 }
 
@@ -246,11 +248,11 @@ func TestGetAllKeepsTheOrderOfItsRefs(t *testing.T) {
 			refs = append(refs, Make.Go(w.ctx, h, spec{sizes[i%3], i}))
 		}
 		for i, v := range must(objects.GetAll(w.ctx, append(refs, refs...))) {
-			w.check(spec{sizes[i%3], i % 30}.verify(v.Data))
+			assert.OK(w, spec{sizes[i%3], i % 30}.verify(v.Data))
 		}
-		equal(w, "values of no refs", len(must(objects.GetAll[int](w.ctx, nil))), 0)
+		assert.Equal(w, "values of no refs", len(must(objects.GetAll[int](w.ctx, nil))), 0)
 		slow, g := w.gated(w.ctx, h, spec{})
-		w.wantErr(errOf(objects.GetAll(w.soon(), append(refs, slow))), context.DeadlineExceeded)
+		assert.Is(w, assert.ErrOf(objects.GetAll(w.soon(), append(refs, slow))), context.DeadlineExceeded)
 		g.open()
 		release(append(refs, slow)...)
 		w.empty()
@@ -266,11 +268,11 @@ func TestAsCompletedFollowsTheOrderOfSettling(t *testing.T) {
 			r, gates[i] = w.gated(w.ctx, h, spec{small, i})
 			refs[i] = w.move(r, w.a, w.c)
 		}
-		equal(w, "yielded after a deadline", len(slices.Collect(objects.AsCompleted(w.soon(), refs))), 4)
+		assert.Equal(w, "yielded after a deadline", len(slices.Collect(objects.AsCompleted(w.soon(), refs))), 4)
 		next := []int{2, 0, 3, 1}
 		gates[next[0]].open()
 		for i := range objects.AsCompleted(w.ctx, refs) {
-			equal(w, "the next to settle", i, next[0])
+			assert.Equal(w, "the next to settle", i, next[0])
 			next = next[1:]
 			if gates[next[0]].open(); len(next) == 1 {
 				break
@@ -286,19 +288,19 @@ func TestOnSettledCallsOnceUnlessStopped(t *testing.T) {
 		r, g := w.gated(w.ctx, w.worker(w.a, w.b.Name()), spec{large, 1})
 		far, told := w.pass(r, w.a, w.c), make(chan error, 8)
 		for _, r := range []ref{r, far} {
-			r.OnSettled(func() { told <- errOf(r.Get(w.ctx)) })
+			r.OnSettled(func() { told <- assert.ErrOf(r.Get(w.ctx)) })
 			stop := r.OnSettled(func() { told <- errBroken })
-			equal(w, "stopped, and then again", [2]bool{stop(), stop()}, [2]bool{true, false})
+			assert.Equal(w, "stopped, and then again", [2]bool{stop(), stop()}, [2]bool{true, false})
 		}
-		equal(w, "early calls", len(told), 0)
+		assert.Equal(w, "early calls", len(told), 0)
 		g.open()
 		stop := r.OnSettled(func() { told <- nil })
 		for range 3 {
-			w.check(await(w, told))
+			assert.OK(w, assert.Receive(w, told))
 		}
-		equal(w, "stopped after the call", stop(), false)
+		assert.Equal(w, "stopped after the call", stop(), false)
 		release(r, far)
 		w.empty()
-		equal(w, "further calls", len(told), 0)
+		assert.Equal(w, "further calls", len(told), 0)
 	})
 }

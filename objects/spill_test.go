@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -73,7 +75,7 @@ func TestObjectLargerThanTheStore(t *testing.T) {
 		refs := []ref{r, w.pass(r, w.a, w.b), Make.Go(w.ctx, w.worker(w.a, w.c.Name()), spec{size, 1})}
 		for _, r := range refs {
 			w.read(r, size, 1)
-			w.check(r.View(w.ctx, func(v box) error { return spec{size, 1}.verify(v.Data) }))
+			assert.OK(w, r.View(w.ctx, func(v box) error { return spec{size, 1}.verify(v.Data) }))
 		}
 		release(refs...)
 		w.emptyOnDisk()
@@ -81,7 +83,7 @@ func TestObjectLargerThanTheStore(t *testing.T) {
 }
 
 func TestCopiesAreEvictedAndRemoteReadersServedFromDisk(t *testing.T) {
-	embedded.run(t, func(w *world) {
+	playOn(t, nodetest.Embedded, func(w *world) {
 		var refs []ref
 		for i := range 12 {
 			refs = append(refs, w.move(w.put(w.a, large, i), w.a, w.b))
@@ -105,17 +107,17 @@ func TestDamagedSpillFileLosesOnlyItsOwnObjects(t *testing.T) {
 			return os.WriteFile(path, data, 0o600)
 		},
 	}
-	embedded.run(t, func(w *world) {
+	playOn(t, nodetest.Embedded, func(w *world) {
 		const size = 2 * mib // each has a file to itself
 		for _, damage := range damages {
 			for _, reader := range []*troupe.Node{w.a, w.b} {
 				victim := w.move(w.put(w.a, size, 1), w.a, reader)
 				files := w.spillFiles()
-				equal(w, "spill files", len(files), 1)
+				assert.Equal(w, "spill files", len(files), 1)
 				bystander := w.move(w.put(w.a, size, 2), w.a, reader)
-				w.check(damage(files[0]))
+				assert.OK(w, damage(files[0]))
 				for range 2 {
-					w.wantErr(errOf(victim.Get(w.ctx)), objects.ErrLost, objects.ErrDamaged)
+					assert.Is(w, assert.ErrOf(victim.Get(w.ctx)), objects.ErrLost, objects.ErrDamaged)
 				}
 				w.read(bystander, size, 2)
 				release(victim, bystander)
@@ -126,37 +128,37 @@ func TestDamagedSpillFileLosesOnlyItsOwnObjects(t *testing.T) {
 }
 
 func TestUnwritableSpillDirectory(t *testing.T) {
-	embedded.run(t, func(w *world) {
+	playOn(t, nodetest.Embedded, func(w *world) {
 		cfg := w.Config()
 		plain := filepath.Join(w.TempDir(), "file")
-		w.check(os.WriteFile(plain, nil, 0o600))
+		assert.OK(w, os.WriteFile(plain, nil, 0o600))
 		cfg.SpillDir = filepath.Join(plain, "below")
-		w.wantErr(errOf(troupe.Start(w.ctx, cfg)), objects.ErrSpillDir)
+		assert.Is(w, assert.ErrOf(troupe.Start(w.ctx, cfg)), objects.ErrSpillDir)
 
 		dir := filepath.Join(w.TempDir(), "spill")
 		node := w.Add(func(cfg *troupe.Config) { cfg.SpillDir = dir })
-		w.check(errors.Join(os.RemoveAll(dir), os.WriteFile(dir, nil, 0o600)))
-		w.wantErr(errOf(objects.Put(w.ctx, node, make([]byte, 2*mib))), objects.ErrSpillDir)
+		assert.OK(w, errors.Join(os.RemoveAll(dir), os.WriteFile(dir, nil, 0o600)))
+		assert.Is(w, assert.ErrOf(objects.Put(w.ctx, node, make([]byte, 2*mib))), objects.ErrSpillDir)
 
 		// Small results arrive unasked, and must not fill the memory instead.
 		h := w.worker(node, w.b.Name())
 		var refs []ref
 		troupetest.Eventually(w.T, "a result is refused", func() bool {
 			r := Make.Go(w.ctx, h, spec{30 * kib, len(refs)})
-			if err := errOf(r.Get(w.ctx)); err != nil {
-				w.wantErr(err, objects.ErrSpillDir)
+			if err := assert.ErrOf(r.Get(w.ctx)); err != nil {
+				assert.Is(w, err, objects.ErrSpillDir)
 				r.Release()
 				return true
 			}
 			refs = append(refs, r)
 			return false
 		})
-		w.check(os.Remove(dir))
+		assert.OK(w, os.Remove(dir))
 		refs = append(refs, w.put(node, 30*kib, len(refs)))
 		for i, r := range refs {
 			w.read(r, 30*kib, i)
 		}
-		troupetest.Eventually(w.T, "results are taken again", func() bool { return errOf(Make.Go(w.ctx, h, spec{30 * kib, 0}).Get(w.ctx)) == nil })
+		troupetest.Eventually(w.T, "results are taken again", func() bool { return assert.ErrOf(Make.Go(w.ctx, h, spec{30 * kib, 0}).Get(w.ctx)) == nil })
 	}, memory(mib))
 }
 
@@ -178,7 +180,7 @@ func TestSmallResultsWaitForTheirOwnersMemory(t *testing.T) {
 }
 
 func TestNextStartSweepsTheFilesOfAKilledProcess(t *testing.T) {
-	alone.run(t, func(w *world) {
+	playOn(t, nodetest.Alone, func(w *world) {
 		dead, live := w.child("dead", "TROUPE_OBJECT_MEMORY=1MiB"), w.child("live", "TROUPE_OBJECT_MEMORY=1MiB")
 		workers := []handle{w.worker(w.a, "dead"), w.worker(w.a, "live")}
 		for _, h := range workers {
@@ -189,11 +191,11 @@ func TestNextStartSweepsTheFilesOfAKilledProcess(t *testing.T) {
 			return strings.Contains(fmt.Sprint(w.spillFiles()), fmt.Sprint("spill-", pid, "-"))
 		}
 		dead.Kill()
-		equal(w, "it left files", has(dead.ID()), true)
+		assert.Equal(w, "it left files", has(dead.ID()), true)
 		w.Add()
 		troupetest.Eventually(w.T, "they are swept", func() bool { return !has(dead.ID()) })
-		equal(w, "the live process has files", has(live.ID()), true)
-		w.check(Check.Call(w.ctx, workers[1], spec{2 * mib, 1}))
+		assert.Equal(w, "the live process has files", has(live.ID()), true)
+		assert.OK(w, Check.Call(w.ctx, workers[1], spec{2 * mib, 1}))
 		w.read(own, 2*mib, 2)
 	}, memory(mib))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/errs"
 	"github.com/troupe-go/troupe/objects"
 )
@@ -186,7 +187,7 @@ func (w *world) gated(ctx context.Context, h handle, result spec) (ref, gate) {
 func (w *world) closing(h handle) <-chan struct{} {
 	w.Helper()
 	closed := make(chan struct{})
-	w.check(Do.Call(w.ctx, h, step(func(_ context.Context, o order) error {
+	assert.OK(w, Do.Call(w.ctx, h, step(func(_ context.Context, o order) error {
 		o.self.onClose = func() { close(closed) }
 		return nil
 	})))

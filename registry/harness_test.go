@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"net"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/transport/broker"
@@ -28,38 +28,6 @@ const (
 	steady = 30 * time.Second
 	brief  = time.Second
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantErr(t testing.TB, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
-
-func await[T any](t testing.TB, c <-chan T) T {
-	t.Helper()
-	select {
-	case v := <-c:
-		return v
-	case <-time.After(30 * time.Second):
-		t.Fatal("timed out")
-		panic("unreachable")
-	}
-}
 
 // eventually polls for a state that has no signal.
 func eventually(t testing.TB, what string, ok func() bool) {
@@ -158,7 +126,7 @@ func (c *cluster) open(cfg broker.Config) *node {
 	cfg.NATS, cfg.Dial = c.nats, n.wire.dial
 	cfg.Store = cfg.Store || c.nats == nil && c.seed == ""
 	b, err := broker.Open(c.t.Context(), cfg)
-	check(c.t, err)
+	assert.OK(c.t, err)
 	c.t.Cleanup(b.Close)
 	if n.broker = b; cfg.Store {
 		c.seed = b.Addr()
@@ -189,7 +157,7 @@ func (c *cluster) join(n *node, name string, term time.Duration) error {
 func (c *cluster) add(name string, term time.Duration) *node {
 	c.t.Helper()
 	n := c.open(broker.Config{})
-	check(c.t, c.join(n, name, term))
+	assert.OK(c.t, c.join(n, name, term))
 	return n
 }
 

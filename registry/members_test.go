@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/registry/internal/natscluster"
@@ -27,29 +28,29 @@ func TestJoinDrainLeave(t *testing.T) {
 			ID: ids.NewNode(), Name: "c *.>", Addr: n.broker.Addr(), Actors: []string{"x"}, Tasks: []string{"y"},
 			CPUs: 1.5, Resources: map[string]float64{"gpu": 2}, Labels: map[string]string{"zone": "é"},
 		}
-		n.Registry = must(Join(ctx, Config{Broker: n.broker, Self: self, Join: []string{c.seed}}))
+		n.Registry = assert.Must(Join(ctx, Config{Broker: n.broker, Self: self, Join: []string{c.seed}}))
 		defer n.Close()
 		if got := n.names(); !slices.Equal(got, []string{"a", "b", self.Name}) || !n.Held() || n.Generation() != b.Generation() {
 			t.Fatalf("members %q, held %v", got, n.Held())
 		}
-		if got := must(b.Member(ctx, self.ID)); !reflect.DeepEqual(*got, self) {
+		if got := assert.Must(b.Member(ctx, self.ID)); !reflect.DeepEqual(*got, self) {
 			t.Fatalf("got %+v, want %+v", got, self)
 		}
 		_, err := b.Member(ctx, ids.NewNode())
-		wantErr(t, err, ErrDead)
+		assert.Is(t, err, ErrDead)
 
-		check(t, n.Drain(ctx))
-		check(t, b.Refresh(ctx))
-		if !must(b.Member(ctx, self.ID)).Leaving || !n.Self().Leaving {
+		assert.OK(t, n.Drain(ctx))
+		assert.OK(t, b.Refresh(ctx))
+		if !assert.Must(b.Member(ctx, self.ID)).Leaving || !n.Self().Leaving {
 			t.Fatal("not leaving")
 		}
-		check(t, n.Leave(ctx, a.id))
-		if e := await(t, b.deaths); e.Member.ID != self.ID || e.Heir != a.id || must(a.Heir(ctx, self.ID)) != a.id {
+		assert.OK(t, n.Leave(ctx, a.id))
+		if e := assert.Receive(t, b.deaths); e.Member.ID != self.ID || e.Heir != a.id || assert.Must(a.Heir(ctx, self.ID)) != a.id {
 			t.Fatalf("event %+v", e)
 		}
 		_, err = b.Member(ctx, self.ID)
-		wantErr(t, err, ErrDead)
-		wantErr(t, n.AwaitLease(ctx), ErrEvicted)
+		assert.Is(t, err, ErrDead)
+		assert.Is(t, n.AwaitLease(ctx), ErrEvicted)
 		if n.Held() || n.wasEvicted() || len(b.Members()) != 2 {
 			t.Fatal("Leave must end the lease, and is no eviction")
 		}
@@ -60,10 +61,10 @@ func TestNodeNames(t *testing.T) {
 	arrangements(t, func(t *testing.T, c *cluster) {
 		a, b := c.add("a", steady), c.add("b", brief)
 		n := c.open(broker.Config{})
-		wantErr(t, c.join(n, "a", steady), ErrNodeNameTaken)
+		assert.Is(t, c.join(n, "a", steady), ErrNodeNameTaken)
 		b.crash()
-		check(t, c.join(n, "b", steady))
-		if e := await(t, a.deaths); e.Member.ID != b.id || !slices.Equal(n.names(), []string{"a", "b"}) {
+		assert.OK(t, c.join(n, "b", steady))
+		if e := assert.Receive(t, a.deaths); e.Member.ID != b.id || !slices.Equal(n.names(), []string{"a", "b"}) {
 			t.Fatalf("event %+v, members %q", e, n.names())
 		}
 	})
@@ -81,7 +82,7 @@ func TestRunOfCrashedNodes(t *testing.T) {
 			n.Close()
 		}
 		for range doomed {
-			await(t, a.deaths)
+			assert.Receive(t, a.deaths)
 		}
 		t.Logf("with a lease of %v, all were dead after %v", 2*brief, time.Since(began))
 		if !slices.Equal(a.names(), []string{"a"}) {
@@ -95,17 +96,17 @@ func TestCutOffNodeIsEvicted(t *testing.T) {
 		a, b := c.add("a", steady), c.add("b", brief)
 		b.wire.set(true, false)
 		a.Suspect(b.id)
-		await(t, a.deaths)
+		assert.Receive(t, a.deaths)
 		if b.Held() {
 			t.Fatal("a dead node holds its lease")
 		}
 		b.wire.set(false, false)
-		await(t, b.Evicted())
-		wantErr(t, b.AwaitLease(t.Context()), ErrEvicted)
+		assert.Receive(t, b.Evicted())
+		assert.Is(t, b.AwaitLease(t.Context()), ErrEvicted)
 		_, _, err := b.Claim(t.Context(), Entry{Name: "x"})
-		wantErr(t, err, ErrEvicted)
+		assert.Is(t, err, ErrEvicted)
 		b.Close()
-		check(t, c.join(b, "b", steady))
+		assert.OK(t, c.join(b, "b", steady))
 	})
 }
 
@@ -113,12 +114,12 @@ func TestDeathMissedWhileCutOff(t *testing.T) {
 	t.Parallel()
 	c := &cluster{t: t, sweepEvery: 200 * time.Millisecond}
 	a, b, gone := c.add("a", brief*5), c.add("b", steady), c.add("gone", steady)
-	must(b.Member(t.Context(), gone.id))
+	assert.Must(b.Member(t.Context(), gone.id))
 	b.wire.set(true, false)
-	check(t, gone.Leave(t.Context(), a.id))
-	eventually(t, "the record is swept", func() bool { return len(must(a.nodes.Keys(t.Context(), nodePrefix))) == 2 })
+	assert.OK(t, gone.Leave(t.Context(), a.id))
+	eventually(t, "the record is swept", func() bool { return len(assert.Must(a.nodes.Keys(t.Context(), nodePrefix))) == 2 })
 	b.wire.set(false, false)
-	if e := await(t, b.deaths); e.Member.ID != gone.id || e.Heir != a.id {
+	if e := assert.Receive(t, b.deaths); e.Member.ID != gone.id || e.Heir != a.id {
 		t.Fatalf("event %+v", e)
 	}
 }
@@ -127,7 +128,7 @@ func TestStoreRestartsOnItsDataDir(t *testing.T) {
 	t.Parallel()
 	c, dir, ctx := &cluster{t: t}, t.TempDir(), t.Context()
 	s := c.open(broker.Config{DataDir: dir})
-	check(t, c.join(s, "store", time.Hour))
+	assert.OK(t, c.join(s, "store", time.Hour))
 	a, b := c.add("a", 2*brief), c.add("b", 2*brief)
 	held := a.claim(t, Entry{Name: "x"})
 	s.crash()
@@ -135,13 +136,13 @@ func TestStoreRestartsOnItsDataDir(t *testing.T) {
 	eventually(t, "the leases are long over", func() bool { return !a.Held() && !b.Held() && time.Since(began) > 2*brief })
 
 	s2 := c.open(broker.Config{Store: true, DataDir: dir, Listen: c.seed})
-	check(t, c.join(s2, "store", time.Hour))
-	check(t, a.AwaitLease(ctx))
-	check(t, b.AwaitLease(ctx))
-	if e := await(t, a.deaths); e.Member.ID != s.id {
+	assert.OK(t, c.join(s2, "store", time.Hour))
+	assert.OK(t, a.AwaitLease(ctx))
+	assert.OK(t, b.AwaitLease(ctx))
+	if e := assert.Receive(t, a.deaths); e.Member.ID != s.id {
 		t.Fatalf("%s died", e.Member.Name)
 	}
-	if got := must(b.Resolve(ctx, "x", false)); got.Epoch != held.Epoch || s2.Generation() != s.Generation() || !b.Store().Durable() {
+	if got := assert.Must(b.Resolve(ctx, "x", false)); got.Epoch != held.Epoch || s2.Generation() != s.Generation() || !b.Store().Durable() {
 		t.Fatalf("got %+v, want %+v", got, held)
 	}
 }
@@ -152,13 +153,13 @@ func TestNewGenerationEvicts(t *testing.T) {
 	s, a := c.add("store", steady), c.add("a", steady)
 	s.crash()
 	s2 := c.open(broker.Config{Store: true, Listen: c.seed})
-	check(t, c.join(s2, "store", steady))
+	assert.OK(t, c.join(s2, "store", steady))
 	if _, err := a.Store().Swap(t.Context(), "k", nil, 0); err == nil {
 		t.Fatal("wrote to another generation")
 	}
-	await(t, a.Evicted())
+	assert.Receive(t, a.Evicted())
 	a.Close()
-	check(t, c.join(a, "a", steady))
+	assert.OK(t, c.join(a, "a", steady))
 	if a.Generation() == s.Generation() || a.Generation() != s2.Generation() {
 		t.Fatal("wrong generation")
 	}
@@ -169,13 +170,13 @@ func TestStoreGone(t *testing.T) {
 	c := &cluster{t: t}
 	s, a, b := c.add("store", steady), c.add("a", time.Hour), c.add("b", brief)
 	s.crash()
-	check(t, a.Drain(t.Context()))
-	check(t, a.Leave(t.Context(), b.id))
+	assert.OK(t, a.Drain(t.Context()))
+	assert.OK(t, a.Leave(t.Context(), b.id))
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	wantErr(t, b.Refresh(ctx), context.DeadlineExceeded)
+	assert.Is(t, b.Refresh(ctx), context.DeadlineExceeded)
 	_, err := b.Resolve(t.Context(), "x", false)
-	wantErr(t, err, ErrStoreUnavailable)
+	assert.Is(t, err, ErrStoreUnavailable)
 }
 
 func TestThreeServers(t *testing.T) {
@@ -190,22 +191,22 @@ func TestThreeServers(t *testing.T) {
 	}
 	e := a.claim(t, Entry{Name: "x"})
 	servers[0].Shutdown()
-	if got := must(b.Resolve(ctx, "x", false)); got.Epoch != e.Epoch {
+	if got := assert.Must(b.Resolve(ctx, "x", false)); got.Epoch != e.Epoch {
 		t.Fatalf("got %+v, want %+v", got, e)
 	}
-	check(t, a.Leave(ctx, b.id))
+	assert.OK(t, a.Leave(ctx, b.id))
 	b.claim(t, Entry{Name: "x"})
-	if e := await(t, b.deaths); e.Member.ID != a.id || e.Heir != b.id {
+	if e := assert.Receive(t, b.deaths); e.Member.ID != a.id || e.Heir != b.id {
 		t.Fatalf("event %+v", e)
 	}
-	check(t, b.AwaitLease(ctx))
+	assert.OK(t, b.AwaitLease(ctx))
 }
 
 func TestBadJoins(t *testing.T) {
 	t.Parallel()
 	c := &cluster{t: t}
 	c.add("a", steady)
-	wantErr(t, c.join(c.open(broker.Config{Secret: secret + "x"}), "b", 0), broker.ErrWrongSecret)
+	assert.Is(t, c.join(c.open(broker.Config{Secret: secret + "x"}), "b", 0), broker.ErrWrongSecret)
 	if err := c.join(c.open(broker.Config{Cluster: "other"}), "b", 0); err == nil || !strings.Contains(err.Error(), "Cluster") {
 		t.Errorf("another cluster: %v", err)
 	}
@@ -227,11 +228,11 @@ func TestBadJoins(t *testing.T) {
 	closed.broker.Close()
 	good := c.seed
 	c.seed = closed.broker.Addr()
-	wantErr(t, c.join(n, "b", 0), broker.ErrRefused)
-	must(Join(t.Context(), Config{Broker: n.broker, Self: Member{ID: ids.NewNode()}, Join: []string{c.seed, good}})).Close()
+	assert.Is(t, c.join(n, "b", 0), broker.ErrRefused)
+	assert.Must(Join(t.Context(), Config{Broker: n.broker, Self: Member{ID: ids.NewNode()}, Join: []string{c.seed, good}})).Close()
 
 	plain := &cluster{t: t, nats: []string{natstest.Start(t, false)}}
-	wantErr(t, plain.join(plain.open(broker.Config{}), "a", 0), kv.ErrNoJetStream)
+	assert.Is(t, plain.join(plain.open(broker.Config{}), "a", 0), kv.ErrNoJetStream)
 }
 
 func BenchmarkJoinAlone(b *testing.B) {
@@ -240,7 +241,7 @@ func BenchmarkJoinAlone(b *testing.B) {
 		c := &cluster{t: b}
 		n := c.open(broker.Config{})
 		b.StartTimer()
-		check(b, c.join(n, "a", 0))
+		assert.OK(b, c.join(n, "a", 0))
 		b.StopTimer()
 		n.crash()
 	}

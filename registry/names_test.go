@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/registry/kv"
 )
@@ -18,7 +19,7 @@ import (
 func (n *node) entries(t testing.TB) (names []string) {
 	t.Helper()
 	for e, err := range n.Entries(t.Context()) {
-		check(t, err)
+		assert.OK(t, err)
 		names = append(names, e.Name)
 	}
 	slices.Sort(names)
@@ -35,24 +36,24 @@ func TestClaimResolveRelease(t *testing.T) {
 		ctx, a, b := t.Context(), c.add("a", steady), c.add("b", steady)
 		for _, name := range []string{"plain", "*", "a.b >\r\n", "\xff\x00", strings.Repeat("n", MaxName)} {
 			e := a.claim(t, Entry{Name: name, Type: "t\xfe", Actor: ids.ID{Node: a.id, Seq: 7}, Spec: []byte("\n\x00")})
-			if got := must(b.Resolve(ctx, name, false)); !reflect.DeepEqual(got, e) || e.Node != a.id || e.Born != e.Epoch || !b.cached(name) {
+			if got := assert.Must(b.Resolve(ctx, name, false)); !reflect.DeepEqual(got, e) || e.Node != a.id || e.Born != e.Epoch || !b.cached(name) {
 				t.Fatalf("got %+v, want %+v, cached %v", got, e, b.cached(name))
 			}
 			_, err := b.Resolve(ctx, name, true)
-			wantErr(t, err, ErrNotFound)
-			check(t, a.Release(ctx, e))
+			assert.Is(t, err, ErrNotFound)
+			assert.OK(t, a.Release(ctx, e))
 			eventually(t, "the cache drops it", func() bool { return !b.cached(name) })
 			_, err = b.Resolve(ctx, name, false)
-			wantErr(t, err, ErrNotFound)
+			assert.Is(t, err, ErrNotFound)
 
 			next := b.claim(t, Entry{Name: name})
-			check(t, a.Release(ctx, e))
-			if got := must(a.Resolve(ctx, name, false)); got.Epoch != next.Epoch || next.Born <= e.Epoch {
+			assert.OK(t, a.Release(ctx, e))
+			if got := assert.Must(a.Resolve(ctx, name, false)); got.Epoch != next.Epoch || next.Born <= e.Epoch {
 				t.Fatalf("an old release changed %+v to %+v", next, got)
 			}
-			check(t, b.Release(ctx, next))
+			assert.OK(t, b.Release(ctx, next))
 		}
-		if keys := must(a.Store().Keys(ctx, "")); len(keys) != 0 {
+		if keys := assert.Must(a.Store().Keys(ctx, "")); len(keys) != 0 {
 			t.Fatalf("left behind: %q", keys)
 		}
 		for _, name := range []string{"", strings.Repeat("n", MaxName+1)} {
@@ -61,7 +62,7 @@ func TestClaimResolveRelease(t *testing.T) {
 			}
 		}
 		_, _, err := a.Claim(ctx, Entry{Name: "big", Spec: make([]byte, a.Store().MaxValue())})
-		wantErr(t, err, kv.ErrTooLarge)
+		assert.Is(t, err, kv.ErrTooLarge)
 	})
 }
 
@@ -86,7 +87,7 @@ func TestOneClaimWins(t *testing.T) {
 			if len(wins) != 1 || slices.ContainsFunc(holders, func(e Entry) bool { return !reflect.DeepEqual(e, holders[0]) }) {
 				t.Fatalf("%d winners, holders %+v", len(wins), holders)
 			}
-			check(t, (<-wins).Release(t.Context(), holders[0]))
+			assert.OK(t, (<-wins).Release(t.Context(), holders[0]))
 		}
 	})
 }
@@ -97,14 +98,14 @@ func TestNamesOfADeadNode(t *testing.T) {
 		gone.claim(t, Entry{Name: "mortal"})
 		gone.claim(t, Entry{Name: "quiet", Quiet: true})
 		old := gone.claim(t, Entry{Name: "lasting", Actor: ids.ID{Seq: 9}, Spec: []byte("one")})
-		must(a.Resolve(ctx, "lasting", false))
+		assert.Must(a.Resolve(ctx, "lasting", false))
 		if got := a.entries(t); !slices.Equal(got, []string{"lasting", "mortal"}) {
 			t.Fatalf("entries %q", got)
 		}
-		check(t, gone.Leave(ctx, 0))
+		assert.OK(t, gone.Leave(ctx, 0))
 
 		_, err := a.Resolve(ctx, "mortal", false)
-		wantErr(t, err, ErrNotFound)
+		assert.Is(t, err, ErrNotFound)
 		if got := a.entries(t); !slices.Equal(got, []string{"lasting"}) || a.cached("lasting") {
 			t.Fatalf("entries %q, cached %v", got, a.cached("lasting"))
 		}
@@ -131,7 +132,7 @@ func TestAbandonedChangesAreUndone(t *testing.T) {
 		holderOf := func(name string) ids.Node {
 			e, err := a.Resolve(t.Context(), name, false)
 			if !errors.Is(err, ErrNotFound) {
-				check(t, err)
+				assert.OK(t, err)
 			}
 			return e.Node
 		}
@@ -143,15 +144,15 @@ func TestAbandonedChangesAreUndone(t *testing.T) {
 		go func() { _, _, err := b.TakeOver(ctx, old, []byte("two")); results <- err }()
 		eventually(t, "both are written", func() bool { return holderOf("new") == b.id && holderOf("moved") == b.id })
 		cancel()
-		wantErr(t, <-results, context.Canceled)
-		wantErr(t, <-results, context.Canceled)
-		wantErr(t, b.Release(ctx, held), context.Canceled)
+		assert.Is(t, <-results, context.Canceled)
+		assert.Is(t, <-results, context.Canceled)
+		assert.Is(t, b.Release(ctx, held), context.Canceled)
 
 		b.wire.set(false, false)
 		eventually(t, "all are settled", func() bool {
 			return holderOf("new") == 0 && holderOf("released") == 0 && holderOf("moved") == a.id
 		})
-		if e := must(a.Resolve(t.Context(), "moved", false)); string(e.Spec) != "one" || e.Born != old.Born {
+		if e := assert.Must(a.Resolve(t.Context(), "moved", false)); string(e.Spec) != "one" || e.Born != old.Born {
 			t.Fatalf("restored as %+v", e)
 		}
 	})
@@ -165,32 +166,32 @@ func TestSweep(t *testing.T) {
 		first.claim(t, Entry{Name: "mortal"})
 		first.claim(t, Entry{Name: "quiet", Quiet: true})
 		first.claim(t, Entry{Name: "lasting", Spec: []byte{1}})
-		check(t, first.Leave(ctx, second.id))
-		check(t, second.Leave(ctx, third.id))
+		assert.OK(t, first.Leave(ctx, second.id))
+		assert.OK(t, second.Leave(ctx, third.id))
 		left := func(data, nodes, leases int) func() bool {
 			return func() bool {
 				a.hold.bell.ring() // the sweep tells the time by this node's renewals
-				return len(must(a.data.Keys(ctx, ""))) == data && len(must(a.nodes.Keys(ctx, ""))) == nodes &&
-					len(must(a.leases.Keys(ctx, ""))) == leases
+				return len(assert.Must(a.data.Keys(ctx, ""))) == data && len(assert.Must(a.nodes.Keys(ctx, ""))) == nodes &&
+					len(assert.Must(a.leases.Keys(ctx, ""))) == leases
 			}
 		}
 		eventually(t, "only the heirs are left", left(1, 2, 6))
-		check(t, a.sweep(ctx))
+		assert.OK(t, a.sweep(ctx))
 		late := c.add("late", steady)
-		if must(late.Heir(ctx, first.id)) != second.id || must(late.Heir(ctx, second.id)) != third.id {
+		if assert.Must(late.Heir(ctx, first.id)) != second.id || assert.Must(late.Heir(ctx, second.id)) != third.id {
 			t.Fatal("an heir was forgotten")
 		}
-		check(t, third.Leave(ctx, 0))
-		check(t, late.Leave(ctx, 0))
+		assert.OK(t, third.Leave(ctx, 0))
+		assert.OK(t, late.Leave(ctx, 0))
 		// A node that crashed while it was joining.
-		must(a.leases.Swap(ctx, leaseKey(ids.NewNode()), encode(leaseRecord{Term: minLease}), 0))
+		assert.Must(a.leases.Swap(ctx, leaseKey(ids.NewNode()), encode(leaseRecord{Term: minLease}), 0))
 		eventually(t, "nothing is left", left(1, 1, 2))
 	})
 }
 
 func fillWith(r *Registry, e Entry, meanwhile func(key string)) {
 	key := nameKey(e.Name, false)
-	must(r.fillCache(key, false, func() (Entry, error) { meanwhile(key); return e, nil }))
+	assert.Must(r.fillCache(key, false, func() (Entry, error) { meanwhile(key); return e, nil }))
 }
 
 func TestCache(t *testing.T) {
@@ -217,7 +218,7 @@ func FuzzEntry(f *testing.F) {
 	f.Add("name", encodeEntry(Entry{Name: "a", Spec: []byte("b")}))
 	f.Fuzz(func(t *testing.T, name string, data []byte) {
 		_, _ = decodeEntry(kv.Item{Value: data})
-		e := must(decodeEntry(kv.Item{Value: encodeEntry(Entry{Name: name, Spec: data}), Revision: 3}))
+		e := assert.Must(decodeEntry(kv.Item{Value: encodeEntry(Entry{Name: name, Spec: data}), Revision: 3}))
 		if e.Name != name || string(e.Spec) != string(data) || e.Born != 3 {
 			t.Fatalf("got %+v", e)
 		}
@@ -231,8 +232,8 @@ func BenchmarkNames(b *testing.B) {
 	for name, op := range map[string]func(){
 		"Held":         func() { a.Held() },
 		"Cached":       func() { a.Cached("hits") },
-		"Resolve":      func() { must(other.Resolve(b.Context(), "hits", false)) },
-		"ClaimRelease": func() { check(b, other.Release(b.Context(), other.claim(b, Entry{Name: "x"}))) },
+		"Resolve":      func() { assert.Must(other.Resolve(b.Context(), "hits", false)) },
+		"ClaimRelease": func() { assert.OK(b, other.Release(b.Context(), other.claim(b, Entry{Name: "x"}))) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

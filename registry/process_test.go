@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 const seedVariable = "TROUPE_REGISTRY_TEST_SEED"
@@ -24,9 +26,9 @@ func TestChild(t *testing.T) {
 	n := (&cluster{t: t, seed: seed}).add("child", 2*brief)
 	n.claim(t, Entry{Name: "x"})
 	fmt.Println("ready")
-	must(io.ReadFull(os.Stdin, make([]byte, 1)))
+	assert.Must(io.ReadFull(os.Stdin, make([]byte, 1)))
 	fmt.Println(n.Held())
-	await(t, n.Evicted())
+	assert.Receive(t, n.Evicted())
 	fmt.Println("evicted")
 }
 
@@ -39,8 +41,8 @@ func TestKilledOrFrozenProcess(t *testing.T) {
 			a := c.add("a", steady)
 			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestChild$")
 			cmd.Env = append(os.Environ(), seedVariable+"="+c.seed)
-			in, out := must(cmd.StdinPipe()), bufio.NewScanner(must(cmd.StdoutPipe()))
-			check(t, cmd.Start())
+			in, out := assert.Must(cmd.StdinPipe()), bufio.NewScanner(assert.Must(cmd.StdoutPipe()))
+			assert.OK(t, cmd.Start())
 			t.Cleanup(func() { _ = cmd.Wait() })
 			expect := func(line string) {
 				t.Helper()
@@ -49,14 +51,14 @@ func TestKilledOrFrozenProcess(t *testing.T) {
 				}
 			}
 			expect("ready")
-			check(t, cmd.Process.Signal(signal))
+			assert.OK(t, cmd.Process.Signal(signal))
 			began := time.Now()
-			await(t, a.deaths)
+			assert.Receive(t, a.deaths)
 			t.Logf("with a lease of %v, dead after %v", 2*brief, time.Since(began))
 			a.claim(t, Entry{Name: "x"})
 			if signal == syscall.SIGSTOP {
-				must(in.Write([]byte{0}))
-				check(t, cmd.Process.Signal(syscall.SIGCONT))
+				assert.Must(in.Write([]byte{0}))
+				assert.OK(t, cmd.Process.Signal(syscall.SIGCONT))
 				expect("false")
 				expect("evicted")
 			}

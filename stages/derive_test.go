@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/stages"
 )
 
@@ -44,7 +45,7 @@ func TestDerive(t *testing.T) {
 
 func TestMirroredRuleNamesItsFile(t *testing.T) {
 	rules, _ := stages.Derive(rulesOf("A: OTHER; A: GONE; GONE: B"), servicesOf("a:; b:"))
-	mustContain(t, rules[len(rules)-1].String(), "B-STOP waits for A-STOP (rules:2, derived: A-START waits for B-START)")
+	assert.Says(t, rules[len(rules)-1].String(), "B-STOP waits for A-STOP (rules:2, derived: A-START waits for B-START)")
 }
 
 func TestSelect(t *testing.T) {
@@ -58,7 +59,7 @@ func TestSelect(t *testing.T) {
 		}
 	}
 	_, err := stages.Select(rules, services, []string{"clint", "A"}, 0)
-	mustContain(t, err, `did you mean "client"`, `did you mean "a"`)
+	assert.Says(t, err, `did you mean "client"`, `did you mean "a"`)
 }
 
 func TestCycles(t *testing.T) {
@@ -66,8 +67,8 @@ func TestCycles(t *testing.T) {
 	if len(cycles) != 2 {
 		t.Fatalf("got %v", cycles)
 	}
-	mustContain(t, cycles[0], "A-START -> B-START -> A-START")
-	mustContain(t, cycles[1], "X-RESTART -> Y-RESTART -> X-RESTART")
+	assert.Says(t, cycles[0], "A-START -> B-START -> A-START")
+	assert.Says(t, cycles[1], "X-RESTART -> Y-RESTART -> X-RESTART")
 }
 
 func TestContradictions(t *testing.T) {

@@ -62,16 +62,3 @@ func layout(p *stages.Plan) string {
 	}
 	return strings.Join(words, " ")
 }
-
-func mustContain(t *testing.T, got any, wants ...string) {
-	t.Helper()
-	text, _ := got.(string)
-	if err, ok := got.(error); ok {
-		text = err.Error()
-	}
-	for _, want := range wants {
-		if !strings.Contains(text, want) {
-			t.Errorf("%q is missing from:\n%v", want, got)
-		}
-	}
-}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/stages"
 )
 
@@ -44,12 +45,12 @@ func TestCustomRestart(t *testing.T) {
 
 func TestCyclesAreRefusedWithTheirPaths(t *testing.T) {
 	_, err := stages.NewPlan(rulesOf("A: B; B: C; C: A; X: Y; Y: X"), nodesOf("A C X Y"))
-	mustContain(t, err, "A-START -> B-START -> C-START -> A-START", "B-START waits for C-START (rules:2)", "X-START -> Y-START -> X-START")
+	assert.Says(t, err, "A-START -> B-START -> C-START -> A-START", "B-START waits for C-START (rules:2)", "X-START -> Y-START -> X-START")
 	if c, ok := errors.AsType[*stages.CycleError](err); !ok || len(c.Path) != 3 {
 		t.Errorf("got %#v", err)
 	}
 	_, err = stages.NewPlan(rulesOf("A-INSTALL: B-STOP"), nodesOf("A-INSTALL B-STOP C"))
-	mustContain(t, err, "A-INSTALL -> B-STOP -> C-START -> A-INSTALL", "START comes before STOP")
+	assert.Says(t, err, "A-INSTALL -> B-STOP -> C-START -> A-INSTALL", "START comes before STOP")
 }
 
 func TestBadNodesAreReportedTogether(t *testing.T) {
@@ -65,10 +66,10 @@ func TestBadNodesAreReportedTogether(t *testing.T) {
 		{Role: "E", Command: stages.Start, Hosts: []string{"i"}},
 		{Role: "F", Command: stages.Start, Hosts: []string{"h", ""}},
 	})
-	mustContain(t, err, "role is empty", `did you mean "START"`, "no hosts", "success factor NaN",
+	assert.Says(t, err, "role is empty", `did you mean "START"`, "no hosts", "success factor NaN",
 		"both D-START and D-STOP", "E-START is requested twice", "name is empty", `did you mean "STOP"`)
 	_, err = stages.NewPlan(nil, make([]stages.Node, stages.MaxNodes+1))
-	mustContain(t, err, "limit is 20000")
+	assert.Says(t, err, "limit is 20000")
 }
 
 func TestPlanKeepsNothingOfTheCaller(t *testing.T) {
@@ -95,7 +96,7 @@ func TestWhy(t *testing.T) {
 		t.Errorf("got %v", chain)
 	}
 	_, err := p.Why(step("Y-STOP"))
-	mustContain(t, err, "not in the plan", `"X-STOP"`)
+	assert.Says(t, err, "not in the plan", `"X-STOP"`)
 }
 
 func TestDigest(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/stages"
 )
 
@@ -61,8 +62,8 @@ func TestPrint(t *testing.T) {
 	nodes[0].Hosts, nodes[0].SuccessFactor = strings.Fields("a b c d e f g h"), 0.5
 	nodes[1].Hosts = strings.Fields("a b c d e f g h")
 	p := mustPlan(t, rulesOf("B: A"), nodes)
-	mustContain(t, written(t, p.WriteTable, stages.Staged), "f and 2 more (4 must succeed)")
-	mustContain(t, written(t, p.WriteJSON, stages.Eager), `"success_factor":0.5,"after":[]`, `"after":["A-START"]`)
+	assert.Says(t, written(t, p.WriteTable, stages.Staged), "f and 2 more (4 must succeed)")
+	assert.Says(t, written(t, p.WriteJSON, stages.Eager), `"success_factor":0.5,"after":[]`, `"after":["A-START"]`)
 	if arrows := strings.Count(written(t, p.WriteDOT, stages.Eager), "->"); arrows != 2*16+1 {
 		t.Errorf("16 commands have %d arrows", arrows)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -29,11 +30,11 @@ func TestErrorsAreRetriedOnlyIfAskedAndWithBackoff(t *testing.T) {
 				times <- time.Now()
 				return value{}, errBoom
 			}), opt, tasks.Backoff(10*time.Millisecond))
-			equal(w, "the attempt", w.wantFailure(r, "do", errBoom).Attempt, runs)
-			equal(w, "runs", len(times), runs)
+			assert.Equal(w, "the attempt", w.wantFailure(r, "do", errBoom).Attempt, runs)
+			assert.Equal(w, "runs", len(times), runs)
 			for last, least := <-times, 10*time.Millisecond; len(times) > 0; least *= 2 {
 				next := <-times
-				equal(w, "a retry came early", next.Sub(last) < least, false)
+				assert.Equal(w, "a retry came early", next.Sub(last) < least, false)
 				last = next
 			}
 		}
@@ -67,7 +68,7 @@ func TestTimeoutCoversWaitingRunningAndRetrying(t *testing.T) {
 		w.want(hog, 1)
 		failing := Do.Go(w.ctx, w.owner, w.do(func(ctx, job) (value, error) { return value{}, errBoom }),
 			tasks.RetryErrors(1), tasks.Backoff(time.Hour), tasks.Timeout(3*time.Second))
-		equal(w, "the node", w.wantFailure(failing, "do", context.DeadlineExceeded, errBoom).Node, w.Node(len(w.Nodes())-1).Name())
+		assert.Equal(w, "the node", w.wantFailure(failing, "do", context.DeadlineExceeded, errBoom).Node, w.Node(len(w.Nodes())-1).Name())
 	})
 }
 
@@ -76,7 +77,7 @@ func TestCancellingTheThirdOfFourSparesTheFirstTwo(t *testing.T) {
 		for _, size := range sizes {
 			g := newGate()
 			refs := w.chain(w.seed(size, func(ctx ctx, _ int) error { return g.pass(ctx) }), 4)
-			await(w, g.entered)
+			assert.Receive(w, g.entered)
 			refs[2].Cancel()
 			w.wantFailure(refs[2], "next", context.Canceled)
 			w.wantFailure(refs[3], "next", context.Canceled, tasks.ErrInputFailed)
@@ -87,7 +88,7 @@ func TestCancellingTheThirdOfFourSparesTheFirstTwo(t *testing.T) {
 			w.want(other, 3)
 			refs[1].Cancel() // too late
 			w.want(refs[1], 2)
-			equal(w, "runs after the first", len(g.entered), 2)
+			assert.Equal(w, "runs after the first", len(g.entered), 2)
 		}
 	})
 }
@@ -109,7 +110,7 @@ func TestCancelRacesWithStart(t *testing.T) {
 			}
 			cancel()
 			if v, err := r.Get(w.ctx); err == nil {
-				equal(w, "the value", v.N, i+1)
+				assert.Equal(w, "the value", v.N, i+1)
 			} else {
 				w.blames(err, "next", context.Canceled)
 			}
@@ -123,14 +124,14 @@ func TestBorrowerCanCancel(t *testing.T) {
 	w := start(t, 2)
 	g := newGate()
 	victim := w.held(g, tiny, tasks.On("n1"))
-	await(w, g.entered)
+	assert.Receive(w, g.entered)
 	j := w.do(func(ctx ctx, j job) (value, error) {
 		j.Lazy[0].Ref.Cancel()
 		return j.Lazy[0].Ref.Get(ctx)
 	})
 	j.Lazy = []objects.Lazy[value]{{Ref: victim}}
 	w.wantFailure(Do.Go(w.ctx, w.owner, j, tasks.On("n2")), "do", context.Canceled)
-	equal(w, "the node", w.wantFailure(victim, "do", context.Canceled).Node, "n1")
+	assert.Equal(w, "the node", w.wantFailure(victim, "do", context.Canceled).Node, "n1")
 }
 
 // family returns a task with a child and a grandchild, which waits at a gate and
@@ -160,12 +161,12 @@ func TestCancellingReachesChildren(t *testing.T) {
 			g, ended := newGate(), make(chan error, 1)
 			ctx, cancel := context.WithCancel(w.ctx)
 			r := Do.Go(ctx, w.owner, w.family(g, ended, true))
-			if await(w, g.entered); byRef {
+			if assert.Receive(w, g.entered); byRef {
 				r.Cancel()
 			} else {
 				cancel()
 			}
-			w.wantErr(await(w, ended), context.Canceled)
+			assert.Is(w, assert.Receive(w, ended), context.Canceled)
 			w.wantFailure(r, "do", context.Canceled)
 			cancel()
 		}
@@ -179,11 +180,11 @@ func TestReturningCancelsNothing(t *testing.T) {
 		r := Do.Go(ctx, w.owner, w.family(g, ended, false), tasks.Timeout(time.Hour))
 		w.want(r, 0)
 		cancel()
-		await(w, g.entered)
+		assert.Receive(w, g.entered)
 		w.executing(1)
 		w.where(nil, tasks.Needs(tasks.CPU, 0)) // time for a cancellation to arrive
 		g.open()
-		w.check(await(w, ended))
+		assert.OK(w, assert.Receive(w, ended))
 	})
 }
 
@@ -191,10 +192,10 @@ func TestTasksOfADeadOwnerAreCancelled(t *testing.T) {
 	w := start(t, 1, mortal)
 	g, ended, owner := newGate(), make(chan error, 1), w.Add(client)
 	r := Do.Go(w.ctx, owner, w.family(g, ended, true))
-	await(w, g.entered)
+	assert.Receive(w, g.entered)
 	w.Kill(owner)
-	w.wantErr(errOf(r.Get(w.ctx)), troupe.ErrClosed)
-	w.wantErr(await(w, ended), context.Canceled)
+	assert.Is(w, assert.ErrOf(r.Get(w.ctx)), troupe.ErrClosed)
+	assert.Is(w, assert.Receive(w, ended), context.Canceled)
 }
 
 // closing starts to close a node, and returns once it refuses work.
@@ -205,7 +206,7 @@ func (w *world) closing(node *troupe.Node) <-chan error {
 	ended, cancel := context.WithCancel(w.ctx)
 	cancel()
 	troupetest.Eventually(w.T, "the node refuses work", func() bool {
-		return errors.Is(errOf(Next.Go(ended, node, value{}).Get(w.ctx)), troupe.ErrClosed)
+		return errors.Is(assert.ErrOf(Next.Go(ended, node, value{}).Get(w.ctx)), troupe.ErrClosed)
 	})
 	return closed
 }
@@ -217,11 +218,11 @@ func TestCloseWaitsForPendingTasksAndTheirChildren(t *testing.T) {
 		j := w.family(opened, ended, true)
 		j.Refs = []ref{w.held(g, large)}
 		Do.Go(w.ctx, w.owner, j).Release()
-		await(w, g.entered)
+		assert.Receive(w, g.entered)
 		closed := w.closing(w.owner)
 		g.open()
-		w.check(await(w, closed))
-		equal(w, "grandchildren that ran", len(ended), 1)
+		assert.OK(w, assert.Receive(w, closed))
+		assert.Equal(w, "grandchildren that ran", len(ended), 1)
 		w.wantFailure(w.make(1, tiny), "next", troupe.ErrClosed)
 		for _, node := range w.Nodes() {
 			node.Kill() // the store may have gone
@@ -233,9 +234,9 @@ func TestShutdownReportsAndFailsTasksThatDidNotFinish(t *testing.T) {
 	w := start(t, 1)
 	g, owner := newGate(), w.Add(client)
 	r := Do.Go(w.ctx, owner, w.do(func(ctx ctx, _ job) (value, error) { return value{}, g.pass(ctx) }))
-	await(w, g.entered)
-	w.says(owner.Shutdown(w.soon()), "1 tasks and calls had not finished")
-	w.wantErr(errOf(r.Get(w.ctx)), troupe.ErrClosed)
+	assert.Receive(w, g.entered)
+	assert.Says(w, owner.Shutdown(w.soon()), "1 tasks and calls had not finished")
+	assert.Is(w, assert.ErrOf(r.Get(w.ctx)), troupe.ErrClosed)
 }
 
 func TestClosingWorkerFinishesWhatRunsAndGivesBackTheRest(t *testing.T) {
@@ -246,15 +247,15 @@ func TestClosingWorkerFinishesWhatRunsAndGivesBackTheRest(t *testing.T) {
 	g, once := newGate(), tasks.Retries(0)
 	refs := []ref{w.held(g, large, once), w.held(g, large, once), w.held(g, large, once)}
 	refs = append(refs, Next.Then(w.ctx, w.owner, refs[0]))
-	await(w, g.entered)
+	assert.Receive(w, g.entered)
 	closed := make(chan error, 1)
 	go func() { closed <- w.Node(1).Close() }()
 	w.executing(2) // the one that runs, and the one behind it
 	w.Add()
-	equal(w, "the node", await(w, g.entered), "n2")
+	assert.Equal(w, "the node", assert.Receive(w, g.entered), "n2")
 	g.open()
-	w.check(await(w, closed))
+	assert.OK(w, assert.Receive(w, closed))
 	w.want(Sum.Go(w.ctx, w.owner, job{Refs: refs}), 5)
 	s := w.owner.Stats().Work
-	equal(w, "reruns", s.Retried+s.Rebuilt, 0)
+	assert.Equal(w, "reruns", s.Retried+s.Rebuilt, 0)
 }

@@ -248,3 +248,11 @@ func ExampleAnyRun() {
 	// 222 <nil>
 	// 1 rebuilt, 0 under way
 }
+
+// must stands in for error handling.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

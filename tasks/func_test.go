@@ -12,6 +12,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 )
@@ -38,19 +40,19 @@ var (
 )
 
 func TestDeclaredFunctionRunsOnlyWhereItIsServed(t *testing.T) {
-	w := start(t, 3, only(2, func(cfg *troupe.Config) {
+	w := start(t, 3, nodetest.Only(2, func(cfg *troupe.Config) {
 		cfg.Serve = []troupe.Impl{
 			Greet.With(func(ctx ctx, s string) (string, error) { return s + troupe.From(ctx).Name(), nil }),
 			Letters.With(func(_ ctx, s string, yield func(string) error) error { return yield(s[:1]) }),
 		}
 	}))
 	for range 6 {
-		equal(w, "the greeting", must(Greet.Go(w.ctx, w.owner, "from ").Get(w.ctx)), "from n2")
-		equal(w, "the letter", must(Letters.Split(w.ctx, w.owner, "abc", 1)[0].Get(w.ctx)), "a")
+		assert.Equal(w, "the greeting", must(Greet.Go(w.ctx, w.owner, "from ").Get(w.ctx)), "from n2")
+		assert.Equal(w, "the letter", must(Letters.Split(w.ctx, w.owner, "abc", 1)[0].Get(w.ctx)), "a")
 	}
-	err := errOf(Greet.Go(w.ctx, w.owner, "", tasks.On("n1")).Get(w.ctx))
-	equal(w, "the node", w.blames(err, "greet", troupe.ErrNoNode).Node, "n1")
-	w.says(err, "Config.Serve")
+	err := assert.ErrOf(Greet.Go(w.ctx, w.owner, "", tasks.On("n1")).Get(w.ctx))
+	assert.Equal(w, "the node", w.blames(err, "greet", troupe.ErrNoNode).Node, "n1")
+	assert.Says(w, err, "Config.Serve")
 }
 
 func TestCurrentDescribesTheAttempt(t *testing.T) {
@@ -65,10 +67,10 @@ func TestCurrentDescribesTheAttempt(t *testing.T) {
 		}), tasks.RetryErrors(1), tasks.Backoff(0))
 		w.want(r, 0)
 		for attempt := 1; attempt <= 2; attempt++ {
-			equal(w, "the run", <-runs, tasks.Run{ID: r.ID(), Name: "do", Attempt: attempt, Node: w.Node(len(w.Nodes()) - 1).Name()})
+			assert.Equal(w, "the run", <-runs, tasks.Run{ID: r.ID(), Name: "do", Attempt: attempt, Node: w.Node(len(w.Nodes()) - 1).Name()})
 		}
 		_, inside := tasks.Current(w.ctx)
-		equal(w, "a test is a task", inside, false)
+		assert.Equal(w, "a test is a task", inside, false)
 	})
 }
 
@@ -82,7 +84,7 @@ func TestLazyRefIsNoDependency(t *testing.T) {
 		})
 		j.Lazy = []objects.Lazy[value]{{Ref: slow}, {Ref: w.make(1, tiny, tasks.Retries(-1))}}
 		r := Do.Go(w.ctx, w.owner, j)
-		await(w, started)
+		assert.Receive(w, started)
 		g.open()
 		w.want(r, 1)
 	})
@@ -100,7 +102,7 @@ func TestTaskKeepsItsArgumentsAliveUntilItEnds(t *testing.T) {
 					return valueOf(v.N, tiny), errors.Join(err, v.verify(), failure)
 				}, input))
 				input.Release()
-				await(w, g.entered)
+				assert.Receive(w, g.entered)
 				w.owns(2)
 				if g.open(); failure == nil {
 					w.want(r, 7)
@@ -108,7 +110,7 @@ func TestTaskKeepsItsArgumentsAliveUntilItEnds(t *testing.T) {
 					w.wantFailure(r, "do", errBoom)
 				}
 				w.owns(1)
-				w.wantErr(errOf((<-lent).Get(w.ctx)), objects.ErrReleased)
+				assert.Is(w, assert.ErrOf((<-lent).Get(w.ctx)), objects.ErrReleased)
 				r.Release()
 			}
 		}
@@ -134,10 +136,10 @@ func TestRefPassedDownTasksThatDoNotWaitLivesUntilTheLastEnds(t *testing.T) {
 		}
 		j.Refs = []ref{input}
 		release(Do.Go(w.ctx, w.owner, j), input)
-		await(w, g.entered)
+		assert.Receive(w, g.entered)
 		w.owns(1)
 		g.open()
-		w.check(await(w, got))
+		assert.OK(w, assert.Receive(w, got))
 		w.owns(0)
 	}
 }
@@ -182,7 +184,7 @@ func TestTasksWhoseArgumentsEachFillTheStoreAllFinish(t *testing.T) {
 		for i, r := range results {
 			w.want(r, i+1)
 		}
-	}, configure(func(cfg *troupe.Config) { cfg.ObjectMemory, cfg.CPUs = mib, 10 }))
+	}, nodetest.Each(func(cfg *troupe.Config) { cfg.ObjectMemory, cfg.CPUs = mib, 10 }))
 }
 
 func TestFailureNamesItsTaskNodeAndCause(t *testing.T) {
@@ -196,16 +198,16 @@ func TestFailureNamesItsTaskNodeAndCause(t *testing.T) {
 			r := Do.Go(w.ctx, w.owner, w.do(func(ctx, job) (value, error) { return value{}, fn() }))
 			parts := Emit.Split(w.ctx, w.owner, w.emit(func(_ ctx, yield yield) error { return errors.Join(count(1, large, yield), fn()) }), 2)
 			who, err := w.fails(r, "do")
-			equal(w, "the task", who, tasks.Error{Task: "do", ID: r.ID(), Node: node, Attempt: 1})
-			w.says(err, cause)
+			assert.Equal(w, "the task", who, tasks.Error{Task: "do", ID: r.ID(), Node: node, Attempt: 1})
+			assert.Says(w, err, cause)
 			var panicked *troupe.Panic
-			equal(w, "it is a Panic", errors.As(err, &panicked), cause != "boom")
+			assert.Equal(w, "it is a Panic", errors.As(err, &panicked), cause != "boom")
 			for _, part := range parts {
 				_, err = w.fails(part, "emit")
-				w.says(err, cause, node)
+				assert.Says(w, err, cause, node)
 			}
 			_, err = w.fails(Next.Then(w.ctx, w.owner, Sum.Go(w.ctx, w.owner, job{Refs: []ref{w.put(1, tiny), r}})), "next", tasks.ErrInputFailed)
-			w.says(err, cause, node, `"do"`)
+			assert.Says(w, err, cause, node, `"do"`)
 		}
 		w.want(w.make(1, tiny), 1) // the CPU came back
 	})
@@ -242,7 +244,7 @@ func TestBadArgumentOrOptionFailsTheRef(t *testing.T) {
 		"NaN": tasks.Needs("gpu", math.NaN()),
 	} {
 		_, err := w.fails(w.make(1, tiny, opt), "next")
-		w.says(err, text)
+		assert.Says(w, err, text)
 	}
 	cancelled, cancel := context.WithCancel(w.ctx)
 	cancel()
@@ -279,12 +281,12 @@ func (l lines) Write(p []byte) (int, error) {
 func TestFailureThatNobodyReadIsLogged(t *testing.T) {
 	logged := make(lines, 10)
 	log := zerolog.New(logged)
-	w := start(t, 0, configure(func(cfg *troupe.Config) { cfg.Logger = &log }))
+	w := start(t, 0, nodetest.Each(func(cfg *troupe.Config) { cfg.Logger = &log }))
 	failing := w.do(func(ctx, job) (value, error) { return value{}, errBoom })
 	read := Do.Go(w.ctx, w.owner, failing)
 	w.wantFailure(read, "do", errBoom)
 	read.Release()
 	Do.Go(w.ctx, w.owner, failing).Release()
-	w.says(errors.New(await(w, logged)), "func_test.go", "boom")
-	equal(w, "unread failures", w.owner.Stats().Work.Unread, 1)
+	assert.Says(w, errors.New(assert.Receive(w, logged)), "func_test.go", "boom")
+	assert.Equal(w, "unread failures", w.owner.Stats().Work.Unread, 1)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -109,9 +110,9 @@ func TestRandomGraphsSurviveRandomKills(t *testing.T) {
 	t.Parallel()
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			opts := []troupetest.Option{mortal, only(1, func(cfg *troupe.Config) { cfg.Client, cfg.Lease = true, steady })}
+			opts := []troupetest.Option{mortal, nodetest.Only(1, func(cfg *troupe.Config) { cfg.Client, cfg.Lease = true, steady })}
 			if seed%2 == 1 {
-				opts = append(opts, configure(func(cfg *troupe.Config) { cfg.ObjectMemory = 2 * mib }))
+				opts = append(opts, nodetest.Each(func(cfg *troupe.Config) { cfg.ObjectMemory = 2 * mib }))
 			}
 			killEvery := 24
 			if seed%4 == 2 { // where a crash closes no link, and takes seconds to notice

@@ -4,39 +4,29 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"os"
-	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/troupe-go/troupe"
-	"github.com/troupe-go/troupe/internal/testproc"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
-func TestMain(m *testing.M) {
-	testproc.Main(func(ctx context.Context) (*troupe.Node, error) {
-		return troupe.Start(ctx, must(troupe.ConfigFromEnv()))
-	})
-	_ = flag.Set("test.parallel", "12") // many tests wait for a lease
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { nodetest.Main(m, 12) }
 
 const (
 	kib, mib = 1 << 10, 1 << 20
 	// A tiny value travels with its ref, a small one in a message, and a large one stays where it was made.
 	tiny, small, large = 16, 4 * kib, 300 * kib
 
-	// steady is a lease or a timeout that no loaded machine outlasts.
-	steady = 30 * time.Second
+	steady = nodetest.Steady
 )
 
 var (
@@ -46,8 +36,7 @@ var (
 
 // scaled returns n, or a tenth of it where tests are slow or must be short.
 func scaled(n int) int {
-	info, _ := debug.ReadBuildInfo()
-	if testing.Short() || slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testing.Short() || nodetest.Race() {
 		return n / 10
 	}
 	return n
@@ -155,15 +144,9 @@ type world struct {
 func start(t *testing.T, workers int, opts ...troupetest.Option) *world {
 	t.Helper()
 	t.Parallel()
-	w := &world{T: t}
-	base := troupetest.Configure(func(i int, cfg *troupe.Config) {
-		cfg.Lease, cfg.LinkTimeout, cfg.CPUs, cfg.Client = steady, steady/3, 1, i == 0 && workers > 0
-	})
-	w.Cluster = troupetest.Start(t, 1+workers, append([]troupetest.Option{base}, opts...)...)
-	ctx, cancel := context.WithTimeout(t.Context(), steady)
-	t.Cleanup(cancel)
-	w.ctx, w.owner = ctx, w.Node(0)
-	return w
+	base := troupetest.Configure(func(i int, cfg *troupe.Config) { cfg.CPUs, cfg.Client = 1, i == 0 && workers > 0 })
+	c := nodetest.Arrangement{Nodes: 1 + workers}.Start(t, append([]troupetest.Option{base}, opts...)...)
+	return &world{c, t, nodetest.Within(t, steady), c.Node(0)}
 }
 
 // everywhere runs a test on one node, and with one worker that is embedded or on
@@ -175,18 +158,6 @@ func everywhere(t *testing.T, test func(*world), opts ...troupetest.Option) {
 	t.Run("external", func(t *testing.T) { test(start(t, 1, append(opts, troupetest.External())...)) })
 }
 
-func configure(fn func(*troupe.Config)) troupetest.Option {
-	return troupetest.Configure(func(_ int, cfg *troupe.Config) { fn(cfg) })
-}
-
-func only(node int, fn func(*troupe.Config)) troupetest.Option {
-	return troupetest.Configure(func(i int, cfg *troupe.Config) {
-		if i == node {
-			fn(cfg)
-		}
-	})
-}
-
 var (
 	// mortal gives workers a lease that a test can wait out.
 	mortal = troupetest.Configure(func(i int, cfg *troupe.Config) {
@@ -194,8 +165,8 @@ var (
 			cfg.Lease = troupetest.Lease
 		}
 	})
-	impatient = configure(func(cfg *troupe.Config) { cfg.PlacementTimeout = 200 * time.Millisecond })
-	oneGPU    = configure(func(cfg *troupe.Config) { cfg.Resources = map[string]float64{"gpu": 1} })
+	impatient = nodetest.Each(func(cfg *troupe.Config) { cfg.PlacementTimeout = 200 * time.Millisecond })
+	oneGPU    = nodetest.Each(func(cfg *troupe.Config) { cfg.Resources = map[string]float64{"gpu": 1} })
 	needsGPU  = tasks.Needs("gpu", 1)
 )
 
@@ -272,9 +243,9 @@ func (w *world) put(n, size int) ref { return must(objects.Put(w.ctx, w.owner, v
 func (w *world) want(r ref, n int) {
 	w.Helper()
 	v, err := r.Get(w.ctx)
-	w.check(err)
-	w.check(v.verify())
-	equal(w, "the value", v.N, n)
+	assert.OK(w, err)
+	assert.OK(w, v.verify())
+	assert.Equal(w, "the value", v.N, n)
 }
 
 // fails checks that a ref has an error that names a task and matches want.
@@ -293,34 +264,16 @@ func (w *world) wantFailure(r ref, task string, want ...error) tasks.Error {
 func (w *world) blames(err error, task string, want ...error) tasks.Error {
 	w.Helper()
 	var who *tasks.Error
-	if w.wantErr(err, want...); !errors.As(err, &who) || who.Task != task {
+	if assert.Is(w, err, want...); !errors.As(err, &who) || who.Task != task {
 		w.Fatalf("got error %v, want one that names task %q", err, task)
 	}
 	return *who
 }
 
-func (w *world) wantErr(err error, want ...error) {
-	w.Helper()
-	for _, target := range want {
-		if !errors.Is(err, target) {
-			w.Fatalf("got error %v, want one that matches %q", err, target)
-		}
-	}
-}
-
-func (w *world) says(err error, texts ...string) {
-	w.Helper()
-	for _, text := range texts {
-		if err == nil || !strings.Contains(err.Error(), text) {
-			w.Fatalf("got error %v, want one that says %q", err, text)
-		}
-	}
-}
-
 func (w *world) settled(refs ...ref) {
 	w.Helper()
 	_, _, err := objects.Wait(w.ctx, refs, len(refs))
-	w.check(err)
+	assert.OK(w, err)
 }
 
 // reaches waits until a task is in a state.
@@ -343,41 +296,8 @@ func (w *world) owns(n int) {
 	w.Await(w.owner, fmt.Sprint("it owns ", n, " objects"), func(s troupe.Stats) bool { return s.Objects.Owned == n })
 }
 
-func (w *world) check(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
-func equal[T comparable](w *world, what string, got, want T) {
-	w.Helper()
-	if got != want {
-		w.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func await[T any](w *world, c <-chan T) (v T) {
-	w.Helper()
-	select {
-	case v = <-c:
-	case <-w.ctx.Done():
-		w.Fatal("timed out")
-	}
-	return v
-}
-
 func release[T any](refs ...objects.Ref[T]) {
 	for _, r := range refs {
 		r.Release()
 	}
 }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func errOf[T any](_ T, err error) error { return err }

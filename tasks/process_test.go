@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -41,13 +43,13 @@ func TestTaskThatKillsItsProcessKillsRetriesPlusOne(t *testing.T) {
 	}
 	dir := t.TempDir()
 	who := w.wantFailure(Crash.Go(w.ctx, w.owner, dir, tasks.Retries(2)), "crash", tasks.ErrNodeLost)
-	equal(w, "runs", len(must(os.ReadDir(dir))), 3)
-	w.check(errOf(os.Stat(filepath.Join(dir, who.Node))))
+	assert.Equal(w, "runs", len(must(os.ReadDir(dir))), 3)
+	assert.OK(w, assert.ErrOf(os.Stat(filepath.Join(dir, who.Node))))
 	w.want(w.make(1, large, tasks.OnLabel("process", "child")), 1)
 }
 
 func TestValuesSpilledByAKilledProcessAreRebuilt(t *testing.T) {
-	w := start(t, 0, only(0, client))
+	w := start(t, 0, nodetest.Only(0, client))
 	dir := t.TempDir()
 	p := w.child("child", "TROUPE_OBJECT_MEMORY=1MiB", "TROUPE_SPILL_DIR="+dir)
 	refs := w.chain(value{Size: large}, 12)
@@ -60,17 +62,17 @@ func TestValuesSpilledByAKilledProcessAreRebuilt(t *testing.T) {
 		}
 		return nil
 	})
-	equal(w, "most values are on disk", spilled > 8*large, true)
+	assert.Equal(w, "most values are on disk", spilled > 8*large, true)
 	p.Kill()
 	w.Add()
 	for i, r := range slices.Backward(refs) {
 		w.want(r, i+1)
 	}
-	w.check(r.take(8).end())
+	assert.OK(w, r.take(8).end())
 }
 
 func TestFrozenProcessIsWorkedAround(t *testing.T) {
-	w := start(t, 0, only(0, func(cfg *troupe.Config) { cfg.Client, cfg.LinkTimeout = true, troupetest.LinkTimeout }))
+	w := start(t, 0, nodetest.Only(0, func(cfg *troupe.Config) { cfg.Client, cfg.LinkTimeout = true, troupetest.LinkTimeout }))
 	p := w.child("child")
 	input := w.make(1, large)
 	w.settled(input)
@@ -83,11 +85,11 @@ func TestFrozenProcessIsWorkedAround(t *testing.T) {
 }
 
 func TestTerminatedWorkerLeavesItsResultsBehind(t *testing.T) {
-	w := start(t, 0, only(0, client))
+	w := start(t, 0, nodetest.Only(0, client))
 	p := w.child("child")
 	r := w.make(1, large, tasks.NoRebuild())
 	w.settled(r)
 	p.Terminate()
-	w.check(errOf(p.Wait()))
+	assert.OK(w, assert.ErrOf(p.Wait()))
 	w.want(r, 1)
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 )
@@ -29,24 +31,24 @@ func TestTaskThatAlwaysLosesItsNodeRunsRetriesPlusOneTimes(t *testing.T) {
 		g, node := newGate(), ""
 		r := w.held(g, tiny, tasks.Retries(retries))
 		for range retries + 1 {
-			node = await(w, g.entered)
+			node = assert.Receive(w, g.entered)
 			w.replace()
 		}
 		who := w.wantFailure(r, "do", tasks.ErrNodeLost, troupe.ErrUnreachable)
-		equal(w, "the task", who, tasks.Error{Task: "do", ID: r.ID(), Node: node, Attempt: retries + 1})
+		assert.Equal(w, "the task", who, tasks.Error{Task: "do", ID: r.ID(), Node: node, Attempt: retries + 1})
 		w.where(nil)
-		equal(w, "further runs", len(g.entered), 0)
+		assert.Equal(w, "further runs", len(g.entered), 0)
 	}
 }
 
 func TestTaskOnASilentNodeIsRetriedAndItsLateResultDropped(t *testing.T) {
-	w := start(t, 1, configure(func(cfg *troupe.Config) { cfg.LinkTimeout = steady / 15 }))
+	w := start(t, 1, nodetest.Each(func(cfg *troupe.Config) { cfg.LinkTimeout = steady / 15 }))
 	g := newGate()
 	r := Do.Go(w.ctx, w.owner, w.do(func(ctx ctx, _ job) (value, error) {
 		run, _ := tasks.Current(ctx)
 		return valueOf(run.Attempt, large), g.pass(ctx)
 	}))
-	await(w, g.entered)
+	assert.Receive(w, g.entered)
 	w.Add()
 	w.Cut(w.Node(1))
 	g.open()
@@ -61,7 +63,7 @@ func TestSurvivingCopyMeansNoRerun(t *testing.T) {
 	w.want(Next.Then(w.ctx, w.owner, r, tasks.On("n1")), 2)
 	w.replace()
 	w.want(r, 1)
-	equal(w, "rebuilds", w.rebuilt(), 0)
+	assert.Equal(w, "rebuilds", w.rebuilt(), 0)
 }
 
 func TestLostResultIsRebuiltThroughInputsWhoseRefsAreGone(t *testing.T) {
@@ -81,7 +83,7 @@ func TestLostResultIsRebuiltThroughInputsWhoseRefsAreGone(t *testing.T) {
 	for round := range uint64(2) {
 		w.replace()
 		w.where([]ref{Next.Then(w.ctx, w.owner, r)})
-		equal(w, "rebuilds", w.rebuilt(), 13*(round+1))
+		assert.Equal(w, "rebuilds", w.rebuilt(), 13*(round+1))
 	}
 	w.want(r, 123)
 }
@@ -93,17 +95,17 @@ func TestInputThatCannotBeRebuiltFailsEveryWaiterWithTheReason(t *testing.T) {
 	last := Next.Then(w.ctx, w.owner, middle)
 	w.settled(last)
 	w.replace()
-	waiters := append(Emit.Split(w.ctx, w.owner, job{Script: w.script(func(ctx ctx, _ yield) error { return errOf(last.Get(ctx)) })}, 2),
+	waiters := append(Emit.Split(w.ctx, w.owner, job{Script: w.script(func(ctx ctx, _ yield) error { return assert.ErrOf(last.Get(ctx)) })}, 2),
 		Next.Then(w.ctx, w.Add(client), last), Next.Then(w.ctx, w.owner, last), last, middle, input)
 	for _, r := range waiters {
-		err := errOf(r.Get(w.ctx))
-		w.wantErr(err, objects.ErrLost)
-		w.says(err, `task "next" on node "n1"`, "not to be rerun")
+		err := assert.ErrOf(r.Get(w.ctx))
+		assert.Is(w, err, objects.ErrLost)
+		assert.Says(w, err, `task "next" on node "n1"`, "not to be rerun")
 	}
 }
 
 func TestOldestLineageGoesWhenPinnedBytesPassTheBudget(t *testing.T) {
-	w := start(t, 1, mortal, configure(func(cfg *troupe.Config) { cfg.LineageMemory = 5 * large / 2 }))
+	w := start(t, 1, mortal, nodetest.Each(func(cfg *troupe.Config) { cfg.LineageMemory = 5 * large / 2 }))
 	var results []ref
 	for i := range 3 {
 		input := w.put(i, large)
@@ -112,10 +114,10 @@ func TestOldestLineageGoesWhenPinnedBytesPassTheBudget(t *testing.T) {
 		w.settled(results...)
 	}
 	w.owns(5) // the oldest input is freed
-	equal(w, "inputs' worth of lineage", w.owner.Stats().Work.LineageBytes/large, 2)
+	assert.Equal(w, "inputs' worth of lineage", w.owner.Stats().Work.LineageBytes/large, 2)
 	w.replace()
 	_, err := w.fails(results[0], "next", objects.ErrLost)
-	w.says(err, "Config.LineageMemory")
+	assert.Says(w, err, "Config.LineageMemory")
 	w.want(results[1], 2)
 	w.want(results[2], 3)
 }
@@ -130,11 +132,11 @@ func TestTaskWithItsOwnPutsAndChildrenIsRerun(t *testing.T) {
 	w.settled(r)
 	w.replace()
 	w.want(r, 7)
-	equal(w, "rebuilds", w.rebuilt(), 1)
+	assert.Equal(w, "rebuilds", w.rebuilt(), 1)
 }
 
 func TestBorrowedArgumentIsRebuiltByItsOwner(t *testing.T) {
-	w := start(t, 2, mortal, only(1, client))
+	w := start(t, 2, mortal, nodetest.Only(1, client))
 	other := w.Node(1)
 	input := Next.Go(w.ctx, other, value{Size: large})
 	r := Next.Then(w.ctx, w.owner, input)
@@ -142,7 +144,7 @@ func TestBorrowedArgumentIsRebuiltByItsOwner(t *testing.T) {
 	w.settled(r)
 	w.replace()
 	w.want(r, 2)
-	equal(w, "rebuilds by each owner", [2]uint64{w.rebuilt(), other.Stats().Work.Rebuilt}, [2]uint64{1, 1})
+	assert.Equal(w, "rebuilds by each owner", [2]uint64{w.rebuilt(), other.Stats().Work.Rebuilt}, [2]uint64{1, 1})
 }
 
 func TestRebuildMayUseTheResourceOfATaskThatWaitsForIt(t *testing.T) {
@@ -165,15 +167,15 @@ func TestRebuildIsListedWithItsLabels(t *testing.T) {
 	w.settled(r)
 	w.replace()
 	next := Next.Then(w.ctx, w.owner, r)
-	await(w, g.entered)
+	assert.Receive(w, g.entered)
 	list := tasks.Rebuilds(w.owner)
-	equal(w, "rebuilds", len(list), 1)
+	assert.Equal(w, "rebuilds", len(list), 1)
 	i := list[0]
-	equal(w, "the rebuild", fmt.Sprintln(i.ID, i.Name, i.Node, i.Attempt, i.Rebuild, i.Labels), fmt.Sprintln(r.ID(), "do n2 2 true map[part:3 stage:map]"))
+	assert.Equal(w, "the rebuild", fmt.Sprintln(i.ID, i.Name, i.Node, i.Attempt, i.Rebuild, i.Labels), fmt.Sprintln(r.ID(), "do n2 2 true map[part:3 stage:map]"))
 	r.Cancel() // it has settled once
 	g.open()
 	w.want(next, 2)
-	equal(w, "rebuilds", len(tasks.Rebuilds(w.owner)), 0)
+	assert.Equal(w, "rebuilds", len(tasks.Rebuilds(w.owner)), 0)
 }
 
 func TestOneRefNeverShowsTwoValues(t *testing.T) {
@@ -189,7 +191,7 @@ func TestOneRefNeverShowsTwoValues(t *testing.T) {
 
 	w.wantFailure(Next.Then(w.ctx, w.owner, read), "next", tasks.ErrInputFailed, tasks.ErrDiverged)
 	_, err := w.fails(read, "do", tasks.ErrDiverged, objects.ErrLost)
-	w.says(err, "AnyRun", `"n2"`)
+	assert.Says(w, err, "AnyRun", `"n2"`)
 	w.want(lenient, 2)
 	w.wantFailure(parts[1], "emit", tasks.ErrDiverged) // it would not match its sibling
 	w.want(parts[0], 0)
@@ -204,7 +206,7 @@ func spillAll(dir string) func(*troupe.Config) {
 
 func (w *world) truncateFiles(dir string) {
 	w.Helper()
-	w.check(filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+	assert.OK(w, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() {
 			return err
 		}
@@ -227,7 +229,7 @@ var (
 
 func TestActorsResultIsRebuiltOnlyIfItsMethodOptsIn(t *testing.T) {
 	dir := t.TempDir()
-	w := start(t, 1, only(1, spillAll(dir)))
+	w := start(t, 1, nodetest.Only(1, spillAll(dir)))
 	h, g, input := w.spawn(actors.On("n1")), newGate(), w.put(4, small)
 	var runs atomic.Int32
 	again := Again.Go(w.ctx, h, w.do(func(ctx ctx, j job) (value, error) {
@@ -245,19 +247,19 @@ func TestActorsResultIsRebuiltOnlyIfItsMethodOptsIn(t *testing.T) {
 	w.truncateFiles(dir)
 
 	next := Next.Then(w.ctx, w.owner, again)
-	await(w, g.entered)
+	assert.Receive(w, g.entered)
 	list := tasks.Rebuilds(w.owner)
-	equal(w, "the rebuild", fmt.Sprintln(len(list), list[0].Name, list[0].Labels), "1 machine.again map[role:cache]\n")
+	assert.Equal(w, "the rebuild", fmt.Sprintln(len(list), list[0].Name, list[0].Labels), "1 machine.again map[role:cache]\n")
 	g.open()
 	w.want(next, 5)
-	w.wantErr(errOf(once.Get(w.ctx)), objects.ErrLost)
-	w.wantErr(errOf(differs.Get(w.ctx)), objects.ErrLost, tasks.ErrDiverged)
+	assert.Is(w, assert.ErrOf(once.Get(w.ctx)), objects.ErrLost)
+	assert.Is(w, assert.ErrOf(differs.Get(w.ctx)), objects.ErrLost, tasks.ErrDiverged)
 	w.want(anyhow, 2)
 	w.want(items[2], 2)
 
 	orphan := Again.Go(w.ctx, h, w.changing())
 	w.settled(orphan)
-	w.check(h.Stop(w.ctx))
+	assert.OK(w, h.Stop(w.ctx))
 	w.truncateFiles(dir)
-	w.wantErr(errOf(orphan.Get(w.ctx)), objects.ErrLost, actors.ErrDied)
+	assert.Is(w, assert.ErrOf(orphan.Get(w.ctx)), objects.ErrLost, actors.ErrDied)
 }

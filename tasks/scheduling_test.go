@@ -11,6 +11,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -33,12 +35,12 @@ func TestNodeRunsAsManyTasksAsItsResourcesAllow(t *testing.T) {
 				refs = append(refs, Do.Go(w.ctx, w.Node(i%len(w.Nodes())), j, opt))
 			}
 			for range fit {
-				await(w, g.entered)
+				assert.Receive(w, g.entered)
 			}
 			g.open()
-			w.check(errOf(objects.GetAll(w.ctx, refs)))
+			assert.OK(w, assert.ErrOf(objects.GetAll(w.ctx, refs)))
 		}
-	}, oneGPU, configure(func(cfg *troupe.Config) { cfg.CPUs = 4 }))
+	}, oneGPU, nodetest.Each(func(cfg *troupe.Config) { cfg.CPUs = 4 }))
 }
 
 type machine struct{ node string }
@@ -51,34 +53,34 @@ var (
 func (w *world) spawn(opts ...actors.Option) actors.Handle[*machine] {
 	w.Helper()
 	h, err := Machine.Spawn(w.ctx, w.owner, 0, opts...)
-	w.check(err)
+	assert.OK(w, err)
 	return h
 }
 
 func TestTasksAndActorsGoWhereTheirNeedsAndLabelsAre(t *testing.T) {
 	w := start(t, 3,
-		only(2, func(cfg *troupe.Config) { cfg.Resources = map[string]float64{"gpu": 1} }),
-		only(3, func(cfg *troupe.Config) { cfg.Labels = map[string]string{"zone": "a b.*"} }))
+		nodetest.Only(2, func(cfg *troupe.Config) { cfg.Resources = map[string]float64{"gpu": 1} }),
+		nodetest.Only(3, func(cfg *troupe.Config) { cfg.Labels = map[string]string{"zone": "a b.*"} }))
 	for range 4 {
-		equal(w, "by resource", w.where(nil, needsGPU), "n2")
-		equal(w, "by label", w.where(nil, tasks.OnLabel("zone", "a b.*")), "n3")
-		equal(w, "by name", w.where(nil, tasks.On("n0")), "n0")
-		equal(w, "a Client takes placed work", w.where(nil) == "n0", false)
-		equal(w, "an actor by label", must(NodeOf.Call(w.ctx, w.spawn(actors.OnLabel("zone", "a b.*")))), "n3")
+		assert.Equal(w, "by resource", w.where(nil, needsGPU), "n2")
+		assert.Equal(w, "by label", w.where(nil, tasks.OnLabel("zone", "a b.*")), "n3")
+		assert.Equal(w, "by name", w.where(nil, tasks.On("n0")), "n0")
+		assert.Equal(w, "a Client takes placed work", w.where(nil) == "n0", false)
+		assert.Equal(w, "an actor by label", must(NodeOf.Call(w.ctx, w.spawn(actors.OnLabel("zone", "a b.*")))), "n3")
 	}
 	holder := w.spawn(actors.Needs("gpu", 1))
-	equal(w, "an actor by resource", must(NodeOf.Call(w.ctx, holder)), "n2")
-	err := errOf(Machine.Spawn(w.ctx, w.owner, 0, actors.Needs("gpu", 1)))
-	w.wantErr(err, troupe.ErrNoNode)
-	w.says(err, "gpu")
+	assert.Equal(w, "an actor by resource", must(NodeOf.Call(w.ctx, holder)), "n2")
+	err := assert.ErrOf(Machine.Spawn(w.ctx, w.owner, 0, actors.Needs("gpu", 1)))
+	assert.Is(w, err, troupe.ErrNoNode)
+	assert.Says(w, err, "gpu")
 
 	waiting := w.make(1, tiny, needsGPU)
 	w.Await(w.Node(2), "the task has arrived", func(s troupe.Stats) bool { return s.Work.Executing == 1 })
-	equal(w, "beside a task that cannot start", w.where(nil, tasks.On("n2")), "n2")
+	assert.Equal(w, "beside a task that cannot start", w.where(nil, tasks.On("n2")), "n2")
 	w.reaches(waiting, tasks.Resources)
-	w.check(holder.Stop(w.ctx))
+	assert.OK(w, holder.Stop(w.ctx))
 	w.want(waiting, 1)
-	equal(w, "the next holder", must(NodeOf.Call(w.ctx, w.spawn(actors.Needs("gpu", 1)))), "n2")
+	assert.Equal(w, "the next holder", must(NodeOf.Call(w.ctx, w.spawn(actors.Needs("gpu", 1)))), "n2")
 }
 
 func TestTaskThatAnActorLeavesNoRoomForHoldsUpNoOther(t *testing.T) {
@@ -86,10 +88,10 @@ func TestTaskThatAnActorLeavesNoRoomForHoldsUpNoOther(t *testing.T) {
 		holder := w.spawn(actors.Needs(tasks.CPU, 1))
 		wide := []ref{w.make(1, tiny, tasks.Needs(tasks.CPU, 2)), w.make(1, tiny, tasks.Needs(tasks.CPU, 2))}
 		w.want(w.chain(value{}, 3)[2], 3)
-		equal(w, "pending", w.owner.Stats().Work.Pending, 2)
-		w.check(holder.Stop(w.ctx))
+		assert.Equal(w, "pending", w.owner.Stats().Work.Pending, 2)
+		assert.OK(w, holder.Stop(w.ctx))
 		w.want(Sum.Go(w.ctx, w.owner, job{Refs: wide}), 2)
-	}, configure(func(cfg *troupe.Config) { cfg.CPUs = 2 }))
+	}, nodetest.Each(func(cfg *troupe.Config) { cfg.CPUs = 2 }))
 }
 
 func TestChildStartsThoughItsOwnerHasATaskWaitingForTheParentsResource(t *testing.T) {
@@ -99,7 +101,7 @@ func TestChildStartsThoughItsOwnerHasATaskWaitingForTheParentsResource(t *testin
 		_ = g.pass(ctx)
 		return Next.Go(ctx, troupe.From(ctx), value{}).Get(ctx)
 	}), needsGPU)
-	await(w, g.entered)
+	assert.Receive(w, g.entered)
 	rival := Next.Go(w.ctx, w.Node(1), value{}, needsGPU)
 	g.open()
 	w.want(parent, 1)
@@ -115,11 +117,11 @@ func TestRequestThatNoNodeFitsFailsWithTheShortfall(t *testing.T) {
 			`node "ghost"`:     Next.Then(w.ctx, w.owner, w.make(1, large), tasks.On("ghost")),
 		} {
 			_, err := w.fails(r, "next", troupe.ErrNoNode)
-			w.says(err, text)
+			assert.Says(w, err, text)
 			w.wantFailure(Next.Then(w.ctx, w.owner, r), "next", tasks.ErrInputFailed, troupe.ErrNoNode)
 		}
 		_, err := w.fails(Nowhere.Go(w.ctx, w.owner, value{}), "nowhere", troupe.ErrNoNode)
-		w.says(err, "no code")
+		assert.Says(w, err, "no code")
 	}, impatient, oneGPU)
 }
 
@@ -136,7 +138,7 @@ func TestTaskRunsNearItsLargestArgument(t *testing.T) {
 	for i := range 6 {
 		near, far := fmt.Sprint("n", 1+i%3), fmt.Sprint("n", 1+(i+1)%3)
 		refs := []ref{w.make(1, large, tasks.On(far)), w.make(1, 2*large, tasks.On(near)), w.put(1, small)}
-		equal(w, "the node", w.where(refs), near)
+		assert.Equal(w, "the node", w.where(refs), near)
 	}
 }
 
@@ -150,13 +152,13 @@ func TestQueuedWorkSpreadsAndMovesToANodeThatJoins(t *testing.T) {
 	for range 8 {
 		refs = append(refs, w.held(g, tiny))
 	}
-	first := await(w, g.entered)
-	equal(w, "both ran on one node", await(w, g.entered) == first, false)
+	first := assert.Receive(w, g.entered)
+	assert.Equal(w, "both ran on one node", assert.Receive(w, g.entered) == first, false)
 	w.Add()
-	equal(w, "the node", await(w, g.entered), "n3")
+	assert.Equal(w, "the node", assert.Receive(w, g.entered), "n3")
 	g.open()
 	w.want(Sum.Go(w.ctx, w.owner, job{Refs: refs}), 8)
-	equal(w, "runs after those", len(g.entered), 5)
+	assert.Equal(w, "runs after those", len(g.entered), 5)
 }
 
 func TestWorkMovesFromANodeThatAnotherOwnerKeepsBusy(t *testing.T) {
@@ -164,8 +166,8 @@ func TestWorkMovesFromANodeThatAnotherOwnerKeepsBusy(t *testing.T) {
 	input, g := w.make(1, large, tasks.On("n1")), newGate()
 	w.settled(input)
 	hog := Do.Go(w.ctx, w.Node(2), w.do(func(ctx ctx, _ job) (value, error) { return value{}, g.pass(ctx) }), tasks.On("n1"))
-	await(w, g.entered)
-	equal(w, "the node", w.where([]ref{input}), "n2")
+	assert.Receive(w, g.entered)
+	assert.Equal(w, "the node", w.where([]ref{input}), "n2")
 	g.open()
 	w.want(hog, 0)
 }
@@ -189,21 +191,21 @@ func init() {
 func TestRecursionWorksOnOneCPU(t *testing.T) {
 	everywhere(t, func(w *world) {
 		n, err := Fib.Go(w.ctx, w.owner, 14).Get(w.ctx)
-		w.check(err)
-		equal(w, "fib(14)", n, 377)
+		assert.OK(w, err)
+		assert.Equal(w, "fib(14)", n, 377)
 	})
 }
 
 func TestRecursionWorksPastMaxPending(t *testing.T) {
 	everywhere(t, func(w *world) {
 		n, err := Fib.Go(w.ctx, w.owner, 10).Get(w.ctx)
-		w.check(err)
-		equal(w, "fib(10)", n, 55)
-	}, configure(func(cfg *troupe.Config) { cfg.MaxPending = 2 }))
+		assert.OK(w, err)
+		assert.Equal(w, "fib(10)", n, 55)
+	}, nodetest.Each(func(cfg *troupe.Config) { cfg.MaxPending = 2 }))
 }
 
 func TestGoWaitsAtMaxPending(t *testing.T) {
-	w := start(t, 0, configure(func(cfg *troupe.Config) { cfg.MaxPending = 2 }))
+	w := start(t, 0, nodetest.Each(func(cfg *troupe.Config) { cfg.MaxPending = 2 }))
 	g := newGate()
 	refs := []ref{w.held(g, tiny), w.held(g, tiny)}
 	w.wantFailure(Next.Go(w.soon(), w.owner, value{}), "next", context.DeadlineExceeded)
@@ -224,7 +226,7 @@ func TestTaskGivesItsCPUBackInEveryKindOfWait(t *testing.T) {
 			for range objects.AsCompleted(ctx, []ref{Next.Go(ctx, node, value{})}) {
 			}
 			for _, failed := range Count.Go(ctx, node, value{N: 5}, tasks.Window(1, mib)).Values(ctx) {
-				err = errors.Join(err, failed, errOf(Next.Go(ctx, node, value{}).Get(ctx)))
+				err = errors.Join(err, failed, assert.ErrOf(Next.Go(ctx, node, value{}).Get(ctx)))
 			}
 			v, failed := Relay.Call(ctx, h, value{N: 4})
 			return v, errors.Join(err, failed)
@@ -246,11 +248,11 @@ func TestStatesSayWhyATaskWaits(t *testing.T) {
 		w.reaches(dependent, tasks.Arguments)
 
 		list := tasks.List(w.owner)
-		equal(w, "unfinished", len(list), 5)
-		equal(w, "the failing task's attempt", list[0].Attempt, 2)
-		equal(w, "the running task", fmt.Sprint(list[2].Name, list[2].Labels, list[2].Node), "domap[job:x]"+await(w, g.entered))
-		w.says(errors.New(list[0].Site), "scheduling_test.go")
-		equal(w, "rebuilds", len(tasks.Rebuilds(w.owner)), 0)
+		assert.Equal(w, "unfinished", len(list), 5)
+		assert.Equal(w, "the failing task's attempt", list[0].Attempt, 2)
+		assert.Equal(w, "the running task", fmt.Sprint(list[2].Name, list[2].Labels, list[2].Node), "domap[job:x]"+assert.Receive(w, g.entered))
+		assert.Says(w, errors.New(list[0].Site), "scheduling_test.go")
+		assert.Equal(w, "rebuilds", len(tasks.Rebuilds(w.owner)), 0)
 		failing.Cancel()
 		g.open()
 		w.settled(blocked, queued, dependent)
@@ -260,10 +262,10 @@ func TestStatesSayWhyATaskWaits(t *testing.T) {
 		for _, e := range events {
 			states[e.ID] = append(states[e.ID], e.State)
 		}
-		equal(w, "events are in order", slices.IsSortedFunc(events, func(a, b tasks.Info) int { return a.Time.Compare(b.Time) }), true)
-		equal(w, "the running task", fmt.Sprintf("%v", states[running.ID()]), "[resources running finished]")
-		equal(w, "the dependent task", fmt.Sprintf("%v", states[dependent.ID()][:2]), "[arguments resources]")
-		equal(w, "the failing task", slices.Max(states[failing.ID()]), tasks.Failed)
+		assert.Equal(w, "events are in order", slices.IsSortedFunc(events, func(a, b tasks.Info) int { return a.Time.Compare(b.Time) }), true)
+		assert.Equal(w, "the running task", fmt.Sprintf("%v", states[running.ID()]), "[resources running finished]")
+		assert.Equal(w, "the dependent task", fmt.Sprintf("%v", states[dependent.ID()][:2]), "[arguments resources]")
+		assert.Equal(w, "the failing task", slices.Max(states[failing.ID()]), tasks.Failed)
 		w.wantFailure(blocked, "do")
 	})
 }
@@ -273,8 +275,8 @@ func TestEventsKeepOnlyTheLatest(t *testing.T) {
 	refs := w.chain(value{}, 9000)
 	w.want(refs[8999], 9000)
 	events := tasks.Events(w.owner)
-	equal(w, "events", len(events), 16384)
-	equal(w, "the last", events[16383].ID, refs[8999].ID())
+	assert.Equal(w, "events", len(events), 16384)
+	assert.Equal(w, "the last", events[16383].ID, refs[8999].ID())
 }
 
 func TestChainIsSentBehindItsProducer(t *testing.T) {
@@ -286,7 +288,7 @@ func TestChainIsSentBehindItsProducer(t *testing.T) {
 		w.Cut(w.owner) // the worker needs no word from the owner
 		g.open()
 		for range refs {
-			await(w, g.entered)
+			assert.Receive(w, g.entered)
 		}
 		w.Heal(w.owner)
 		for i, r := range refs {
@@ -310,12 +312,12 @@ func TestFailureInAChainReachesOnlyWhatFollows(t *testing.T) {
 				w.executing(6)
 				g.open()
 				if w.want(refs[1], 2); retries == 0 {
-					equal(w, "the task at fault", w.wantFailure(refs[2], "next", errBoom).ID, refs[2].ID())
+					assert.Equal(w, "the task at fault", w.wantFailure(refs[2], "next", errBoom).ID, refs[2].ID())
 					w.wantFailure(refs[5], "next", tasks.ErrInputFailed, errBoom)
 				} else {
 					w.want(refs[5], 6)
 				}
-				equal(w, "runs of the fourth", int(runs[4].Load()), retries)
+				assert.Equal(w, "runs of the fourth", int(runs[4].Load()), retries)
 			}
 		}
 	})
@@ -331,7 +333,7 @@ func TestChainOutlivesItsNode(t *testing.T) {
 			}
 			return nil
 		}), 6)
-		await(w, g.entered)
+		assert.Receive(w, g.entered)
 		w.replace()
 		g.open()
 		w.want(refs[5], 6)
@@ -342,9 +344,9 @@ func TestTaskThatAllowsNoRetryIsNotSentAhead(t *testing.T) {
 	w := start(t, 1, mortal)
 	g := newGate()
 	once := Next.Then(w.ctx, w.owner, w.held(g, tiny), tasks.Retries(0))
-	await(w, g.entered)
+	assert.Receive(w, g.entered)
 	troupetest.Eventually(t, "the producer is running", func() bool { return tasks.List(w.owner)[0].State == tasks.Running })
-	equal(w, "its node", tasks.List(w.owner)[1].Node, "")
+	assert.Equal(w, "its node", tasks.List(w.owner)[1].Node, "")
 	w.replace()
 	g.open()
 	w.want(once, 2)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -37,14 +38,14 @@ func TestManyQueuedTasks(t *testing.T) {
 	sized(t, scaled(100_000), func(w *world, n int) {
 		g, refs := newGate(), make([]objects.Ref[int], n)
 		w.held(g, tiny).Release()
-		await(w, g.entered)
+		assert.Receive(w, g.entered)
 		for i := range refs {
 			refs[i] = Inc.Go(w.ctx, w.owner, i)
 		}
-		equal(w, "pending", w.owner.Stats().Work.Pending, n+1)
+		assert.Equal(w, "pending", w.owner.Stats().Work.Pending, n+1)
 		g.open()
 		all, err := objects.GetAll(w.ctx, refs)
-		w.check(err)
+		assert.OK(w, err)
 		for i, got := range all {
 			if got != i+1 {
 				w.Fatalf("task %d gave %d", i, got)
@@ -78,8 +79,8 @@ func TestTaskWithManyRefArguments(t *testing.T) {
 			refs[i] = Inc.Go(w.ctx, w.owner, i)
 		}
 		total, err := Total.Go(w.ctx, w.owner, refs).Get(w.ctx)
-		w.check(err)
-		equal(w, "the total", total, n*(n+1)/2)
+		assert.OK(w, err)
+		assert.Equal(w, "the total", total, n*(n+1)/2)
 		release(refs...)
 	})
 }
@@ -100,7 +101,7 @@ func TestFailureRunsDownALongChainWithoutGrowing(t *testing.T) {
 		refs := w.chain(w.seed(tiny, func(ctx ctx, _ int) error { _ = g.pass(ctx); return errBoom }), n)
 		g.open()
 		_, err := w.fails(refs[n-1], "next", tasks.ErrInputFailed, errBoom)
-		equal(w, "the error is short", len(err.Error()) < 200, true)
+		assert.Equal(w, "the error is short", len(err.Error()) < 200, true)
 		release(refs...)
 	})
 }
@@ -142,7 +143,7 @@ func TestLongLineageIsRebuiltAndFreed(t *testing.T) {
 	w.owns(1)
 	w.replace()
 	w.want(r, n)
-	equal(w, "rebuilds", w.rebuilt(), uint64(n))
+	assert.Equal(w, "rebuilds", w.rebuilt(), uint64(n))
 	r.Release()
-	equal(w, "bytes of lineage", w.owner.Stats().Work.LineageBytes, 0)
+	assert.Equal(w, "bytes of lineage", w.owner.Stats().Work.LineageBytes, 0)
 }

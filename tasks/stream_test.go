@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -53,9 +54,9 @@ func (r *reader) take(n int) *reader {
 	r.Helper()
 	for range n {
 		v, err, more := r.next()
-		r.check(errors.Join(err, v.verify()))
-		equal(r.world, "there is an item", more, true)
-		equal(r.world, "the item", v.N, r.count)
+		assert.OK(r, errors.Join(err, v.verify()))
+		assert.Equal(r.world, "there is an item", more, true)
+		assert.Equal(r.world, "the item", v.N, r.count)
 		r.count++
 	}
 	return r
@@ -68,7 +69,7 @@ func (r *reader) end() error {
 	if err != nil {
 		_, _, more = r.next()
 	}
-	equal(r.world, "there is more", more, false)
+	assert.Equal(r.world, "there is more", more, false)
 	return err
 }
 
@@ -76,12 +77,12 @@ func (r *reader) end() error {
 func (w *world) refs(s stream, n int) (refs []ref) {
 	w.Helper()
 	for r, err := range s.Refs(w.ctx) {
-		w.check(err)
+		assert.OK(w, err)
 		if refs = append(refs, r); len(refs) == n {
 			break
 		}
 	}
-	equal(w, "items", len(refs), n)
+	assert.Equal(w, "items", len(refs), n)
 	return refs
 }
 
@@ -90,8 +91,8 @@ func TestStreamYieldsEachItemByValueOrByRef(t *testing.T) {
 		for _, size := range sizes {
 			for _, n := range []int{0, 10} {
 				s := open(func(_ ctx, yield yield) error { return count(n, size, yield) })
-				w.check(w.read(s).take(n).end())
-				w.says(w.read(s).end(), "read once")
+				assert.OK(w, w.read(s).take(n).end())
+				assert.Says(w, w.read(s).end(), "read once")
 			}
 			refs := w.refs(open(func(_ ctx, yield yield) error { return count(10, size, yield) }), 5)
 			w.want(Sum.Go(w.ctx, w.owner, job{Refs: refs}), 10)
@@ -102,7 +103,7 @@ func TestStreamYieldsEachItemByValueOrByRef(t *testing.T) {
 func TestStreamGivesItsItemsThenItsErrorThenEnds(t *testing.T) {
 	producers(t, func(w *world, open func(func(ctx, yield) error) stream) {
 		for _, size := range sizes {
-			w.wantErr(w.read(open(func(_ ctx, yield yield) error { return errors.Join(count(2, size, yield), errBoom) })).take(2).end(), errBoom)
+			assert.Is(w, w.read(open(func(_ ctx, yield yield) error { return errors.Join(count(2, size, yield), errBoom) })).take(2).end(), errBoom)
 		}
 	})
 }
@@ -112,8 +113,8 @@ func TestStreamEndsWithAPanicOrAFailedInput(t *testing.T) {
 		j := w.emit(func(_ ctx, yield yield) error { panic(fmt.Sprint("ouch ", count(2, tiny, yield))) })
 		err := w.read(Emit.Go(w.ctx, w.owner, j)).take(2).end()
 		w.blames(err, "emit")
-		w.says(err, "ouch")
-		w.check(w.read(Count.Then(w.ctx, w.owner, w.make(3, large))).take(3).end())
+		assert.Says(w, err, "ouch")
+		assert.OK(w, w.read(Count.Then(w.ctx, w.owner, w.make(3, large))).take(3).end())
 		failed := Do.Go(w.ctx, w.owner, w.do(func(ctx, job) (value, error) { return value{}, errBoom }))
 		w.blames(w.read(Count.Then(w.ctx, w.owner, failed)).end(), "count", tasks.ErrInputFailed, errBoom)
 	})
@@ -140,11 +141,11 @@ func TestProducerStaysOneWindowAheadAndEndsWhenItsReaderLeaves(t *testing.T) {
 			for taken := int32(0); taken <= 8; taken += 4 {
 				troupetest.Eventually(w.T, "the window is full", func() bool { return yielded.Load() >= taken+window })
 				w.where(nil) // which also needs the producer's CPU
-				equal(w, "items yielded", yielded.Load(), taken+window)
+				assert.Equal(w, "items yielded", yielded.Load(), taken+window)
 				r.take(4)
 			}
 			r.leave()
-			w.wantErr(await(w, ended), context.Canceled)
+			assert.Is(w, assert.Receive(w, ended), context.Canceled)
 		}
 	})
 }
@@ -155,18 +156,18 @@ func TestStreamThatIsClosedUnderItsReaderDoesNotSeemComplete(t *testing.T) {
 	r := w.read(s).take(1)
 	w.Await(w.owner, "the producer has finished", func(s troupe.Stats) bool { return s.Work.Pending == 0 })
 	s.Close()
-	w.wantErr(r.end(), context.Canceled)
+	assert.Is(w, r.end(), context.Canceled)
 }
 
 func TestCancellingAnItemLeavesItsStreamAlone(t *testing.T) {
 	w := start(t, 1)
 	n := 0
 	for r, err := range Count.Go(w.ctx, w.owner, value{N: 5}, tasks.Window(1, mib)).Refs(w.ctx) {
-		w.check(err)
+		assert.OK(w, err)
 		r.Cancel()
 		n++
 	}
-	equal(w, "items", n, 5)
+	assert.Equal(w, "items", n, 5)
 }
 
 func TestProducerEndsWhenItsReaderDies(t *testing.T) {
@@ -177,7 +178,7 @@ func TestProducerEndsWhenItsReaderDies(t *testing.T) {
 	readers := []*reader{w.read(Emit.Go(w.ctx, owner, j, tasks.Window(2, mib))).take(1), w.read(Pour.Go(w.ctx, h, j)).take(1)}
 	w.Kill(owner)
 	for range readers {
-		equal(w, "the producer was refused", await(w, ended) != nil, true)
+		assert.Equal(w, "the producer was refused", assert.Receive(w, ended) != nil, true)
 	}
 }
 
@@ -188,7 +189,7 @@ func TestReaderSeesEachItemOnceThoughItsProducersNodeDies(t *testing.T) {
 		w.replace()
 		r.take(7)
 		w.replace()
-		w.check(r.take(8).end())
+		assert.OK(w, r.take(8).end())
 	}
 }
 
@@ -202,7 +203,7 @@ func TestReplayThatIsShorterOrDifferentIsAnError(t *testing.T) {
 			return errors.Join(count(3, small, yield), newGate().pass(ctx))
 		}))).take(3)
 		w.replace()
-		equal(w, "the attempt", w.blames(r.end(), "emit", tasks.ErrDiverged).Attempt, 2)
+		assert.Equal(w, "the attempt", w.blames(r.end(), "emit", tasks.ErrDiverged).Attempt, 2)
 	}
 }
 
@@ -212,7 +213,7 @@ func TestActorsStreamFailsWithItsNode(t *testing.T) {
 		return errors.Join(count(2, small, yield), newGate().pass(ctx))
 	}))).take(2)
 	w.Kill(w.Node(1))
-	w.wantErr(r.end(), actors.ErrOutcomeUnknown)
+	assert.Is(w, r.end(), actors.ErrOutcomeUnknown)
 }
 
 func TestItemsOfADroppedStreamAreRebuiltWhateverTheWindow(t *testing.T) {

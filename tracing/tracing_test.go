@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/tracing"
 	"github.com/troupe-go/troupe/troupetest"
@@ -61,16 +62,9 @@ func start(t *testing.T) traced {
 		cfg.Interceptors = []troupe.Interceptor{tracing.New(provider)}
 	}))
 	h, err := Desk.Spawn(t.Context(), c.Node(0), 0, actors.On("n1"))
-	check(t, err)
+	assert.OK(t, err)
 	ctx, _ := provider.Tracer("test").Start(t.Context(), "root")
 	return traced{t, ctx, c.Node(0), h, spans}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func attr(s sdk.ReadOnlySpan, key attribute.Key) any {
@@ -106,7 +100,7 @@ func (t traced) expect(want ...string) {
 func TestOneTraceOverThreeNodes(test *testing.T) {
 	t := start(test)
 	bag, err := baggage.Parse("tenant=acme")
-	check(test, err)
+	assert.OK(test, err)
 	if tenant, err := Order.Call(baggage.ContextWithBaggage(t.ctx, bag), t.desk); tenant != "acme" || err != nil {
 		t.Errorf("the third node saw the tenant %q, %v", tenant, err)
 	}
@@ -115,20 +109,20 @@ func TestOneTraceOverThreeNodes(test *testing.T) {
 
 func TestEveryWayOfSending(test *testing.T) {
 	t := start(test)
-	check(test, Note.Tell(t.ctx, t.desk))
+	assert.OK(test, Note.Tell(t.ctx, t.desk))
 	_, err := Note.Go(t.ctx, t.desk).Get(t.ctx)
-	check(test, err)
+	assert.OK(test, err)
 	for _, err := range List.Go(t.ctx, t.desk, 1).Values(t.ctx) {
-		check(test, err)
+		assert.OK(test, err)
 	}
 	for _, err := range Count.Go(t.ctx, t.node, 1, tasks.On("n2")).Values(t.ctx) {
-		check(test, err)
+		assert.OK(test, err)
 	}
 	here, err := Desk.Spawn(t.ctx, t.node, 0)
-	check(test, err)
-	check(test, Note.Call(t.ctx, here))
+	assert.OK(test, err)
+	assert.OK(test, Note.Call(t.ctx, here))
 	_, err = Pack.Go(t.ctx, t.node, 0, tasks.On("n0")).Get(t.ctx)
-	check(test, err)
+	assert.OK(test, err)
 	t.expect("root > tell desk.note on n1", "root > call desk.note on n1", "root > call desk.list on n1",
 		"root > task count on n2", "root > call desk.note on n0", "root > task pack on n0")
 }
@@ -136,7 +130,7 @@ func TestEveryWayOfSending(test *testing.T) {
 func TestErrorsAndPanics(test *testing.T) {
 	t := start(test)
 	_, err := Flaky.Go(t.ctx, t.node, 0, tasks.On("n2")).Get(t.ctx)
-	check(test, err)
+	assert.OK(test, err)
 	if err := Crash.Call(t.ctx, t.desk); err == nil || !strings.Contains(err.Error(), "out of ink") || !strings.Contains(err.Error(), "tracing_test.go") {
 		t.Errorf("the caller lost the panic or its stack: %v", err)
 	}

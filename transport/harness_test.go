@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/transport/broker"
@@ -24,13 +25,6 @@ const patience = 20 * time.Second
 
 var echo = NewProcedure[string, string]("echo")
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantError(t *testing.T, err error, text string, targets ...error) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {
@@ -41,16 +35,6 @@ func wantError(t *testing.T, err error, text string, targets ...error) {
 			t.Fatalf("%q does not match %q", err, target)
 		}
 	}
-}
-
-func await[T any](t *testing.T, c <-chan T) (v T) {
-	t.Helper()
-	select {
-	case v = <-c:
-	case <-time.After(2 * patience):
-		t.Fatal("nothing came")
-	}
-	return v
 }
 
 // network is the nodes of one test.
@@ -89,7 +73,7 @@ func (w *network) start(options ...func(*node, *Config)) *node {
 	n := &node{id: ids.NewNode(), records: make(chan []byte, 1<<14), downs: make(chan int, 64), suspects: make(chan ids.Node, 64)}
 	n.serve = func(_ context.Context, s string) (string, error) { return s, nil }
 	b, err := broker.Open(w.t.Context(), broker.Config{NATS: w.nats, Secret: "a secret only for these tests", Dial: n.dial})
-	check(w.t, err)
+	assert.OK(w.t, err)
 	w.t.Cleanup(b.Close)
 	w.addrs.Store(n.id, b.Addr())
 	cfg := Config{
@@ -113,7 +97,7 @@ func (w *network) start(options ...func(*node, *Config)) *node {
 	n.Receive(KindActor, func(*Link) Receiver { return collector{n} })
 	echo.Serve(n.Endpoint, func(ctx context.Context, _ ids.Node, s string) (string, error) { return n.serve(ctx, s) })
 	w.t.Cleanup(func() { n.Close(ErrClosed, true) })
-	check(w.t, n.Listen(w.t.Context()))
+	assert.OK(w.t, n.Listen(w.t.Context()))
 	return n
 }
 

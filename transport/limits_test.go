@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/transport/broker"
@@ -24,7 +25,7 @@ func carries(t *testing.T, link *Link, to *node, size int) {
 	t.Helper()
 	data := noise(size)
 	link.Send(KindActor, nil, data)
-	if got := await(t, to.records); !bytes.Equal(got, data) {
+	if got := assert.Receive(t, to.records); !bytes.Equal(got, data) {
 		t.Fatalf("a record of %d bytes arrived changed, with %d", size, len(got))
 	}
 }
@@ -40,29 +41,29 @@ func TestFramesFitASmallMaxPayload(t *testing.T) {
 func TestLinkOutlastsALoweredMaxPayload(t *testing.T) {
 	w, srv := external(t, func(*server.Options) {})
 	a, b := w.start(brisk), w.start(brisk)
-	check(t, a.call(t, b, "hello"))
+	assert.OK(t, a.call(t, b, "hello"))
 	link := a.Link(b.id, Main)
 	srv.Reload(func(o *server.Options) { o.MaxPayload = broker.MinPayload })
 	carries(t, link, b, 1<<20)
-	check(t, a.call(t, b, string(noise(100_000))))
+	assert.OK(t, a.call(t, b, string(noise(100_000))))
 }
 
 func TestLinkOutlastsBeingCutAsASlowConsumer(t *testing.T) {
 	w, srv := external(t, func(o *server.Options) { o.MaxPayload, o.MaxPending = 64<<10, 256<<10 })
 	a, b := w.start(brisk), w.start(brisk)
-	check(t, a.call(t, b, "hello"))
+	assert.OK(t, a.call(t, b, "hello"))
 	// The server queues what it cannot write, as it would for many links' windows.
 	flood, err := a.cfg.Broker.Connect(t.Context(), "")
-	check(t, err)
+	assert.OK(t, err)
 	link, junk := a.Link(b.id, Main), noise(60<<10)
 	b.deaf.Lock()
 	link.Send(KindActor, []byte("first"), nil)
 	for srv.NumSlowConsumers() == 0 {
-		check(t, flood.Publish(link.subject, junk))
+		assert.OK(t, flood.Publish(link.subject, junk))
 	}
 	link.Send(KindActor, []byte("second"), nil)
 	b.deaf.Unlock()
-	if first, second := await(t, b.records), await(t, b.records); string(first) != "first" || string(second) != "second" {
+	if first, second := assert.Receive(t, b.records), assert.Receive(t, b.records); string(first) != "first" || string(second) != "second" {
 		t.Fatalf("got %q and %q", first, second)
 	}
 }
@@ -73,14 +74,14 @@ func TestLinkWaitsForItsPeersSubscription(t *testing.T) {
 	a, late := w.start(brisk), ids.NewNode()
 	w.addrs.Store(late, "")
 	spy, err := a.cfg.Broker.Connect(t.Context(), "")
-	check(t, err)
+	assert.OK(t, err)
 	hellos, err := spy.SubscribeSync(a.subject(late.String(), Main, false))
-	check(t, err)
+	assert.OK(t, err)
 	a.Link(late, Main).Send(KindActor, []byte("early"), nil)
 	_, err = hellos.NextMsg(patience)
-	check(t, err)
+	assert.OK(t, err)
 	b := w.start(func(n *node, c *Config) { n.id, c.Self = late, late })
-	if got := await(t, b.records); string(got) != "early" {
+	if got := assert.Receive(t, b.records); string(got) != "early" {
 		t.Fatalf("got %q", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/transport/broker"
 	"github.com/troupe-go/troupe/transport/protocol"
@@ -28,13 +29,13 @@ func TestRecordsOfEverySize(t *testing.T) {
 				a.Link(b.id, lane).Lend(KindActor, nil, data[:size], func() { released <- true })
 			}
 			for _, size := range sizes {
-				if got := await(t, b.records); !bytes.Equal(got, data[:size]) {
+				if got := assert.Receive(t, b.records); !bytes.Equal(got, data[:size]) {
 					t.Fatalf("a record of %d bytes arrived changed, with %d", size, len(got))
 				}
 			}
-			check(t, a.Flush(t.Context()))
+			assert.OK(t, a.Flush(t.Context()))
 			for range sizes {
-				await(t, released)
+				assert.Receive(t, released)
 			}
 		}
 	})
@@ -50,7 +51,7 @@ func TestOrderHoldsThroughCutConnections(t *testing.T) {
 				link.Send(KindActor, fmt.Append(nil, round, i), body)
 			}
 			for i := range each {
-				if got := await(t, b.records); !bytes.Equal(got, append(fmt.Append(nil, round, i), body...)) {
+				if got := assert.Receive(t, b.records); !bytes.Equal(got, append(fmt.Append(nil, round, i), body...)) {
 					t.Fatalf("record %d of round %d is wrong: %.12q", i, round, got)
 				}
 				if i == 0 && round < 2 {
@@ -58,7 +59,7 @@ func TestOrderHoldsThroughCutConnections(t *testing.T) {
 				}
 			}
 		}
-		check(t, a.call(t, b, "last"))
+		assert.OK(t, a.call(t, b, "last"))
 		if link.Err() != nil || len(b.records) > 0 {
 			t.Errorf("the link gave %v, and %d repeats", link.Err(), len(b.records))
 		}
@@ -68,13 +69,13 @@ func TestOrderHoldsThroughCutConnections(t *testing.T) {
 func TestSilenceFailsALink(t *testing.T) {
 	bothWays(t, func(t *testing.T, w *network) {
 		a, b := w.start(func(_ *node, c *Config) { c.Deadline = 2 * time.Second }), w.start()
-		check(t, a.call(t, b, "hello"))
-		check(t, b.Flush(t.Context())) // or b would go on asking about its reply
+		assert.OK(t, a.call(t, b, "hello"))
+		assert.OK(t, b.Flush(t.Context())) // or b would go on asking about its reply
 		link := a.Link(b.id, Main)
 		a.muted.Store(true)
 		link.Send(KindActor, []byte("lost"), nil)
 		wantError(t, a.call(t, b, "anyone?"), "", ErrUnreachable, ErrOutcomeUnknown, protocol.ErrSilent)
-		if lost := await(t, a.downs); lost != 1 || await(t, a.suspects) != b.id {
+		if lost := assert.Receive(t, a.downs); lost != 1 || assert.Receive(t, a.suspects) != b.id {
 			t.Errorf("%d records were reported lost, or the wrong peer suspected", lost)
 		}
 		wantError(t, link.Outcome(link.Send(KindActor, nil, nil)), "", ErrNotDelivered)
@@ -87,12 +88,12 @@ func TestSilenceFailsALink(t *testing.T) {
 func TestDeadPeerDelaysNoOther(t *testing.T) {
 	bothWays(t, func(t *testing.T, w *network) {
 		a, b, dead := w.start(), w.start(), w.start()
-		check(t, a.call(t, dead, "hello"))
+		assert.OK(t, a.call(t, dead, "hello"))
 		dead.Close(ErrClosed, false) // its server stays up, so only silence shows it
 		stuck := a.Link(dead.id, Main)
 		stuck.Send(KindActor, nil, noise(2*protocol.Window))
 		for range 100 {
-			check(t, a.call(t, b, "hello"))
+			assert.OK(t, a.call(t, b, "hello"))
 		}
 		if stuck.Err() != nil {
 			t.Errorf("the calls finished only after the other link failed: %v", stuck.Err())
@@ -132,26 +133,26 @@ func TestDamagedFramesAndOtherVersions(t *testing.T) {
 	bothWays(t, func(t *testing.T, w *network) {
 		a, b, stranger := w.start(), w.start(), ids.NewNode()
 		nc, err := a.cfg.Broker.Connect(t.Context(), b.cfg.Broker.Addr())
-		check(t, err)
+		assert.OK(t, err)
 		answers, err := nc.SubscribeSync(b.subject(stranger.String(), Main, true))
-		check(t, err)
+		assert.OK(t, err)
 		h := protocol.Header{Type: protocol.Hello, From: stranger, To: b.id, Epoch: 1, Seq: 1}
 		hello, inbox := protocol.Seal(h.Append(nil)), b.subject(b.id.String(), Main, false)
 		for i := range hello {
 			flipped := bytes.Clone(hello)
 			flipped[i]++
-			check(t, nc.Publish(inbox, flipped))
-			check(t, nc.Publish(inbox, hello[:i]))
+			assert.OK(t, nc.Publish(inbox, flipped))
+			assert.OK(t, nc.Publish(inbox, hello[:i]))
 		}
 		hello[4] = protocol.Version + 1
-		check(t, nc.Publish(inbox, protocol.Seal(hello)))
+		assert.OK(t, nc.Publish(inbox, protocol.Seal(hello)))
 		answer, err := answers.NextMsg(patience)
-		check(t, err)
+		assert.OK(t, err)
 		h, why, err := protocol.Parse(answer.Data)
 		if err != nil || h.Type != protocol.Reset || !bytes.Contains(why, []byte("wire version")) || b.Links() != 0 {
 			t.Fatalf("the first answer is %+v %q (%v), with %d links", h, why, err, b.Links())
 		}
-		check(t, a.call(t, b, "still there"))
+		assert.OK(t, a.call(t, b, "still there"))
 	})
 }
 
@@ -160,8 +161,8 @@ func TestDamagedRecordEndsOnlyItsLink(t *testing.T) {
 		a, b := w.start(), w.start()
 		link := a.Link(b.id, Main)
 		link.Send(kindRequest, []byte{opAsk, 1, 200}, nil)
-		await(t, link.Context().Done())
+		assert.Receive(t, link.Context().Done())
 		wantError(t, link.Err(), "damaged", ErrUnreachable)
-		check(t, a.call(t, b, "on a new link"))
+		assert.OK(t, a.call(t, b, "on a new link"))
 	})
 }

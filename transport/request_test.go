@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestCallsGetTheirOwnAnswers(t *testing.T) {
@@ -22,7 +24,7 @@ func TestCallsGetTheirOwnAnswers(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		check(t, a.call(t, b, strings.Repeat("big", 1<<20)))
+		assert.OK(t, a.call(t, b, strings.Repeat("big", 1<<20)))
 	})
 }
 
@@ -55,10 +57,10 @@ func TestEndingACallReachesItsHandler(t *testing.T) {
 				_, err := echo.Call(ctx, a.Endpoint, b.id, "")
 				result <- err
 			}()
-			await(t, steps)
+			assert.Receive(t, steps)
 			interrupt()
-			await(t, steps)
-			return await(t, result)
+			assert.Receive(t, steps)
+			return assert.Receive(t, result)
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		wantError(t, interrupted(ctx, cancel), "", context.Canceled, ErrOutcomeUnknown)
@@ -97,7 +99,7 @@ func TestCallOrHandsOnOnlyALateResult(t *testing.T) {
 			wantError(t, err, "", context.Canceled, ErrOutcomeUnknown)
 			proceed <- true
 		}
-		if got := await(t, late); got != "slow" || len(late) > 0 {
+		if got := assert.Receive(t, late); got != "slow" || len(late) > 0 {
 			t.Errorf("late was given %q, and %d more", got, len(late))
 		}
 	})

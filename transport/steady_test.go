@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/transport/protocol"
 )
@@ -35,8 +36,8 @@ func mortal(dead *atomic.Bool) func(*node, *Config) {
 // awaitDoubt returns once OnDoubt has been called and Doubted is as wanted.
 func (n *node) awaitDoubt(t *testing.T, l *Link, want bool) {
 	t.Helper()
-	for await(t, n.doubts); l.Doubted() != want; {
-		await(t, n.doubts)
+	for assert.Receive(t, n.doubts); l.Doubted() != want; {
+		assert.Receive(t, n.doubts)
 	}
 }
 
@@ -49,7 +50,7 @@ func sendNumbers(l *Link, from, to int) {
 func (n *node) wantNumbers(t *testing.T, from, to int) {
 	t.Helper()
 	for i := from; i < to; i++ {
-		if got := string(await(t, n.records)); got != fmt.Sprint(i) {
+		if got := string(assert.Receive(t, n.records)); got != fmt.Sprint(i) {
 			t.Fatalf("record %s came in place of %d", got, i)
 		}
 	}
@@ -77,7 +78,7 @@ func TestSteadyLinkOutlastsSilence(t *testing.T) {
 		sendNumbers(link, 100, 200)
 		a.awaitDoubt(t, link, true)
 		wantError(t, a.call(t, b, "a whole deadline more"), "", ErrUnreachable)
-		check(t, a.Flush(t.Context())) // it does not wait for a doubted link
+		assert.OK(t, a.Flush(t.Context())) // it does not wait for a doubted link
 		sendNumbers(link, 200, 300)
 
 		a.muted.Store(false)
@@ -86,7 +87,7 @@ func TestSteadyLinkOutlastsSilence(t *testing.T) {
 		a.awaitDoubt(t, link, false)
 		sendNumbers(link, 300, 301)
 		b.wantNumbers(t, 300, 301)
-		check(t, link.Err())
+		assert.OK(t, link.Err())
 	})
 }
 
@@ -107,7 +108,7 @@ func TestSteadyLinkOutlastsARefusedPort(t *testing.T) {
 	a.awaitDoubt(t, link, false)
 	sendNumbers(link, 300, 301)
 	b.wantNumbers(t, 100, 301)
-	check(t, link.Err())
+	assert.OK(t, link.Err())
 }
 
 func TestSteadyLinkFailsWhenItsDoubtedPeerDies(t *testing.T) {
@@ -118,11 +119,11 @@ func TestSteadyLinkFailsWhenItsDoubtedPeerDies(t *testing.T) {
 	link := a.Link(gone, Steady)
 	ticket := link.Send(KindActor, []byte("lost"), nil)
 	a.awaitDoubt(t, link, true)
-	if await(t, a.suspects) != gone {
+	if assert.Receive(t, a.suspects) != gone {
 		t.Error("the wrong peer was suspected")
 	}
 	dead.Store(true)
-	if lost := await(t, a.downs); lost != 1 {
+	if lost := assert.Receive(t, a.downs); lost != 1 {
 		t.Errorf("%d records were reported lost", lost)
 	}
 	wantError(t, link.Outcome(ticket), "", errDead, ErrUnreachable, ErrNotDelivered)
@@ -133,7 +134,7 @@ func TestSteadyLinkToTheDeadFails(t *testing.T) {
 		var dead atomic.Bool
 		dead.Store(true)
 		link := w.start(mortal(&dead)).Link(ids.NewNode(), Steady)
-		await(t, link.Context().Done())
+		assert.Receive(t, link.Context().Done())
 		wantError(t, link.Err(), "", errDead, ErrUnreachable)
 	})
 }
@@ -145,7 +146,7 @@ func TestIdleSteadyLinkLosesNothing(t *testing.T) {
 		for round := range 2 {
 			link := a.Link(b.id, Steady)
 			sendNumbers(link, 100*round, 100*round+100)
-			if lost := await(t, a.downs); lost != 0 {
+			if lost := assert.Receive(t, a.downs); lost != 0 {
 				t.Fatalf("%d records were lost", lost)
 			}
 			wantError(t, link.Err(), "", protocol.ErrIdle)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -104,7 +105,7 @@ func TestRestartingNodesInTurnFailsNoCall(t *testing.T) {
 			for _, name := range []string{"a", "b", "c"} {
 				l.through(func() {
 					f.nodes[name].Terminate()
-					check(t, errOf(f.nodes[name].Wait()))
+					assert.OK(t, assert.ErrOf(f.nodes[name].Wait()))
 					f.start(name)
 				})
 			}
@@ -118,14 +119,14 @@ func TestFrozenHolderCommitsNothingAfterTheTakeover(t *testing.T) {
 		f.start("a", "b")
 		client := f.client()
 		s := openStore(t, f.ctx, troupe.Config{NATS: f.urls, Secret: f.secret, Join: []string{f.addr}})
-		h := must(Account.Spawn(f.ctx, client, 0, actors.Named("x"), actors.On("b")))
-		equal(t, "the total", must(named.Add.Call(f.ctx, h, 1)), 1)
-		old := must(named.Where.Call(f.ctx, h))
+		h := assert.Must(Account.Spawn(f.ctx, client, 0, actors.Named("x"), actors.On("b")))
+		assert.Equal(t, "the total", assert.Must(named.Add.Call(f.ctx, h, 1)), 1)
+		old := assert.Must(named.Where.Call(f.ctx, h))
 		f.nodes["b"].Freeze()
 		// This waits in the frozen process's socket, and is then sent to the successor.
-		equal(t, "the total", must(named.Add.Call(f.ctx, h, 10)), 11)
-		equal(t, "the total", must(named.Add.Call(f.ctx, h, 100)), 111)
-		now := must(named.Where.Call(f.ctx, h))
+		assert.Equal(t, "the total", assert.Must(named.Add.Call(f.ctx, h, 10)), 11)
+		assert.Equal(t, "the total", assert.Must(named.Add.Call(f.ctx, h, 100)), 111)
+		now := assert.Must(named.Where.Call(f.ctx, h))
 		if now.Node != "a" || now.Epoch <= old.Epoch {
 			t.Fatalf("it went from %+v to %+v", old, now)
 		}
@@ -133,10 +134,10 @@ func TestFrozenHolderCommitsNothingAfterTheTakeover(t *testing.T) {
 		f.nodes["b"].Thaw()
 		troupetest.Eventually(t, "the process has rejoined", func() bool { return slices.Contains(client.Members(), "b") })
 		f.nodes["b"].Terminate()
-		check(t, errOf(f.nodes["b"].Wait()))
-		equal(t, "the store is untouched", maps.Equal(s.revisions("state"), before), true)
-		equal(t, "the holder", must(named.Where.Call(f.ctx, h)), now)
-		equal(t, "the total", must(named.Add.Call(f.ctx, h, 0)), 111)
+		assert.OK(t, assert.ErrOf(f.nodes["b"].Wait()))
+		assert.Equal(t, "the store is untouched", maps.Equal(s.revisions("state"), before), true)
+		assert.Equal(t, "the holder", assert.Must(named.Where.Call(f.ctx, h)), now)
+		assert.Equal(t, "the total", assert.Must(named.Add.Call(f.ctx, h, 0)), 111)
 	})
 }
 
@@ -145,7 +146,7 @@ func TestHolderCutOffInMidTurnCommitsNothing(t *testing.T) {
 	h := w.spawn("n1")
 	amount, release, result := w.hold(named, h)
 	w.Cut(w.Node(1))
-	equal(t, "the successor's result", result(), amount)
+	assert.Equal(t, "the successor's result", result(), amount)
 	w.total(h, 1, amount+1)
 	release()
 	w.Heal(w.Node(1))

@@ -5,17 +5,16 @@ package durabletest
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/freeport"
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/internal/testproc"
 )
@@ -24,22 +23,6 @@ const (
 	brief  = 2 * time.Second  // the lease of a node that is to crash
 	steady = 20 * time.Second // of one that is to outlast everything
 )
-
-var lastPort atomic.Int32
-
-func init() { lastPort.Store(10000 + rand.Int32N(20000)) }
-
-// freeAddr is below the ports that the system hands out, so that it is still
-// free when a process comes back to it.
-func freeAddr() string {
-	for {
-		addr := fmt.Sprint("127.0.0.1:", lastPort.Add(1))
-		if l, err := net.Listen("tcp", addr); err == nil {
-			l.Close()
-			return addr
-		}
-	}
-}
 
 // fleet is nodes in processes of their own. If it is embedded, "a" has the store.
 type fleet struct {
@@ -55,7 +38,7 @@ type fleet struct {
 func embeddedFleet(t *testing.T) *fleet { return newFleet(t, begin(t)) }
 
 func newFleet(t *testing.T, ctx context.Context) *fleet {
-	return &fleet{t: t, ctx: ctx, secret: troupe.NewSecret(), dir: t.TempDir(), addr: freeAddr(), lease: brief, nodes: map[string]*testproc.Process{}}
+	return &fleet{t: t, ctx: ctx, secret: troupe.NewSecret(), dir: t.TempDir(), addr: freeport.Addr(), lease: brief, nodes: map[string]*testproc.Process{}}
 }
 
 func externalFleet(t *testing.T) *fleet {
@@ -111,7 +94,7 @@ func startNode(t *testing.T, ctx context.Context, cfg troupe.Config) *troupe.Nod
 		cfg.Logger = quiet()
 	}
 	node, err := troupe.Start(ctx, cfg)
-	check(t, err)
+	assert.OK(t, err)
 	t.Cleanup(node.Kill)
 	return node
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/registry/kv"
 	"github.com/troupe-go/troupe/transport/broker"
@@ -53,29 +54,6 @@ func TestMain(m *testing.M) {
 	})
 	_ = flag.Set("test.parallel", "100") // see busy
 	os.Exit(m.Run())
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func errOf[T any](_ T, err error) error { return err }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
 }
 
 // refused checks that err is target, if that is not nil, and has the texts.
@@ -167,14 +145,14 @@ type store struct {
 func openStore(t *testing.T, ctx context.Context, cfg troupe.Config) store {
 	t.Helper()
 	b, err := broker.Open(ctx, broker.Config{NATS: cfg.NATS, Secret: cfg.Secret, Store: cfg.DataDir != "", DataDir: cfg.DataDir})
-	check(t, err)
+	assert.OK(t, err)
 	t.Cleanup(b.Close)
 	conn, err := kv.Dial(context.Background(), func(_ context.Context, opts ...nats.Option) (*nats.Conn, error) {
 		return b.Connect(ctx, strings.Join(cfg.Join, ""), opts...)
 	}, nil)
-	check(t, err)
+	assert.OK(t, err)
 	s, err := kv.Open(ctx, conn, kv.Config{Bucket: "troupe_" + b.Namespace() + "_data"})
-	check(t, err)
+	assert.OK(t, err)
 	return store{s, t, ctx, b.Close}
 }
 
@@ -185,10 +163,10 @@ func (s store) revisions(prefix string) map[string]uint64 {
 	s.t.Helper()
 	found := map[string]uint64{}
 	for it, err := range s.List(s.ctx, prefix) {
-		check(s.t, err)
+		assert.OK(s.t, err)
 		found[it.Key] = it.Revision
 	}
 	return found
 }
 
-func (s store) count(prefix string) int { return len(must(s.Keys(s.ctx, prefix))) }
+func (s store) count(prefix string) int { return len(assert.Must(s.Keys(s.ctx, prefix))) }

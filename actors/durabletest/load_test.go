@@ -19,6 +19,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 const (
@@ -60,7 +61,7 @@ type load struct {
 // startLoad spawns the named account on a node, and calls all of them through client.
 func startLoad(t *testing.T, ctx context.Context, client *troupe.Node, on string) *load {
 	t.Helper()
-	check(t, errOf(Account.Spawn(ctx, client, 0, actors.Named("x"), actors.On(on))))
+	assert.OK(t, assert.ErrOf(Account.Spawn(ctx, client, 0, actors.Named("x"), actors.On(on))))
 	l := &load{t: t, ctx: ctx, began: time.Now()}
 	l.run(client)
 	return l
@@ -82,7 +83,7 @@ func (l *load) run(clients ...*troupe.Node) {
 			var err error
 			m = named
 			h, err = Account.Lookup(l.ctx, client, "x")
-			check(l.t, err)
+			assert.OK(l.t, err)
 		}
 		wg.Go(func() {
 			for random := rand.New(rand.NewPCG(1, uint64(i))); l.call(i, m, h, random.IntN(4)); {
@@ -136,7 +137,7 @@ func (l *load) progress(n int64) {
 		goals[i] = l.done[i].Load() + n
 	}
 	for i, poll := 0, time.Tick(2*time.Millisecond); i < callers; {
-		if check(l.t, l.failure()); l.done[i].Load() >= goals[i] {
+		if assert.OK(l.t, l.failure()); l.done[i].Load() >= goals[i] {
 			i++
 		} else {
 			<-poll
@@ -163,9 +164,9 @@ func (l *load) through(fault func()) {
 func (l *load) verify() {
 	l.t.Helper()
 	l.stop()
-	check(l.t, l.failure())
+	assert.OK(l.t, l.failure())
 	for i, history := range l.history {
-		equal(l.t, fmt.Sprint("the history of account ", i), porcupine.CheckOperationsTimeout(counter.ToModel(), history, time.Minute), porcupine.Ok)
+		assert.Equal(l.t, fmt.Sprint("the history of account ", i), porcupine.CheckOperationsTimeout(counter.ToModel(), history, time.Minute), porcupine.Ok)
 	}
 }
 
@@ -181,6 +182,6 @@ func TestModelRejectsLostAndRepeatedCalls(t *testing.T) {
 		history := []porcupine.Operation{
 			{Input: 2, Output: 2, Call: 0, Return: 1}, {Input: 1, Output: 3, Call: 2, Return: 3}, {Input: 0, Output: last, Call: 4, Return: 5},
 		}
-		equal(t, fmt.Sprint("a read of ", last), porcupine.CheckOperations(counter.ToModel(), history), want)
+		assert.Equal(t, fmt.Sprint("a read of ", last), porcupine.CheckOperations(counter.ToModel(), history), want)
 	}
 }

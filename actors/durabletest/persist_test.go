@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -23,22 +24,22 @@ import (
 func (w *world) spawn(node string) handle {
 	w.t.Helper()
 	h, err := Account.Spawn(w.ctx, w.here, 0, actors.Named("x"), actors.On(node))
-	check(w.t, err)
+	assert.OK(w.t, err)
 	return h
 }
 
 // reload stops an account, and starts another from what it saved.
 func (w *world) reload(h handle) handle {
 	w.t.Helper()
-	check(w.t, h.Stop(w.ctx))
+	assert.OK(w.t, h.Stop(w.ctx))
 	return w.spawn("n2")
 }
 
 func (w *world) total(h handle, add, want int) {
 	w.t.Helper()
 	got, err := named.Add.Call(w.ctx, h, add)
-	check(w.t, err)
-	equal(w.t, "the total", got, want)
+	assert.OK(w.t, err)
+	assert.Equal(w.t, "the total", got, want)
 }
 
 func TestEveryKindOfMessageIsSaved(t *testing.T) {
@@ -48,12 +49,12 @@ func TestEveryKindOfMessageIsSaved(t *testing.T) {
 			h := w.spawn(node)
 			w.total(h, 1, want+1)
 			for range 100 {
-				check(t, named.Add.Tell(w.ctx, h, 1))
+				assert.OK(t, named.Add.Tell(w.ctx, h, 1))
 			}
-			equal(t, "Go", must(named.Add.Go(w.ctx, h, 1).Get(w.ctx)), want+102)
+			assert.Equal(t, "Go", assert.Must(named.Add.Go(w.ctx, h, 1).Get(w.ctx)), want+102)
 			refused(t, AddAndFail.Call(w.ctx, h, 1), nil, "declined")
-			check(t, named.Add.Tell(w.ctx, h, 1))
-			check(t, h.Stop(w.ctx))
+			assert.OK(t, named.Add.Tell(w.ctx, h, 1))
+			assert.OK(t, h.Stop(w.ctx))
 			want += 104
 		}
 		w.total(w.spawn("n2"), 0, want)
@@ -63,15 +64,15 @@ func TestEveryKindOfMessageIsSaved(t *testing.T) {
 func TestTimersChangeIsSaved(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
 	h := w.spawn("n1")
-	check(t, AddSoon.Call(w.ctx, h, 5))
-	troupetest.Eventually(t, "the timer has run", func() bool { return must(named.Add.Call(w.ctx, h, 0)) == 5 })
+	assert.OK(t, AddSoon.Call(w.ctx, h, 5))
+	troupetest.Eventually(t, "the timer has run", func() bool { return assert.Must(named.Add.Call(w.ctx, h, 0)) == 5 })
 	w.Kill(w.Node(1))
 	w.total(h, 0, 5)
 }
 
 func TestWhatTheConstructorPutInTheStateIsSaved(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
-	w.total(w.reload(must(Account.Spawn(w.ctx, w.here, 7, actors.Named("x")))), 0, 7)
+	w.total(w.reload(assert.Must(Account.Spawn(w.ctx, w.here, 7, actors.Named("x")))), 0, 7)
 }
 
 func TestTurnThatChangesNothingWritesNothing(t *testing.T) {
@@ -80,15 +81,15 @@ func TestTurnThatChangesNothingWritesNothing(t *testing.T) {
 	for i := range 100 {
 		b.Tags[fmt.Sprint(i)] = i
 	}
-	check(t, named.Write.Call(w.ctx, h, b))
-	before := must(s.Revision(w.ctx))
+	assert.OK(t, named.Write.Call(w.ctx, h, b))
+	before := assert.Must(s.Revision(w.ctx))
 	for range 20 {
 		w.total(h, 0, 0)
-		check(t, named.Write.Call(w.ctx, h, b))
+		assert.OK(t, named.Write.Call(w.ctx, h, b))
 	}
-	equal(t, "the store's revision", must(s.Revision(w.ctx)), before)
+	assert.Equal(t, "the store's revision", assert.Must(s.Revision(w.ctx)), before)
 	w.total(h, 1, 1)
-	equal(t, "the store's revision after a change", must(s.Revision(w.ctx)), before+1)
+	assert.Equal(t, "the store's revision after a change", assert.Must(s.Revision(w.ctx)), before+1)
 }
 
 func TestTurnThatPanicsCommitsNothing(t *testing.T) {
@@ -98,11 +99,11 @@ func TestTurnThatPanicsCommitsNothing(t *testing.T) {
 			before := named.Add.Go(w.ctx, h, 1)
 			crash := AddAndPanic.Go(w.ctx, h, 100)
 			w.total(h, 1, 2*i+2)
-			equal(t, "the call before the crash", must(before.Get(w.ctx)), 2*i+1)
-			if err := errOf(crash.Get(w.ctx)); !errors.As(err, new(*troupe.Panic)) {
+			assert.Equal(t, "the call before the crash", assert.Must(before.Get(w.ctx)), 2*i+1)
+			if err := assert.ErrOf(crash.Get(w.ctx)); !errors.As(err, new(*troupe.Panic)) {
 				t.Fatalf("got %v, want the panic", err)
 			}
-			check(t, h.Stop(w.ctx))
+			assert.OK(t, h.Stop(w.ctx))
 		}
 		w.total(w.spawn("n2"), 0, 4)
 	})
@@ -113,18 +114,18 @@ func TestLargeStateLeavesNoPartsBehind(t *testing.T) {
 		h, s := w.spawn("n1"), w.store()
 		for i, c := range []struct{ size, parts int }{{5 << 19, 3}, {3 << 19, 2}, {10, 0}, {3 << 19, 2}} {
 			blob := noise(c.size, byte(i))
-			check(t, named.Write.Call(w.ctx, h, books{Blob: blob}))
-			equal(t, "parts", s.count("part"), c.parts)
+			assert.OK(t, named.Write.Call(w.ctx, h, books{Blob: blob}))
+			assert.Equal(t, "parts", s.count("part"), c.parts)
 			// This is what a holder leaves that crashes while it writes.
-			_, key, _ := strings.Cut(must(s.Keys(w.ctx, "state"))[0], ".")
-			must(s.Swap(w.ctx, "part."+key+".UNFINISHED.0", []byte("half"), 0))
+			_, key, _ := strings.Cut(assert.Must(s.Keys(w.ctx, "state"))[0], ".")
+			assert.Must(s.Swap(w.ctx, "part."+key+".UNFINISHED.0", []byte("half"), 0))
 			h = w.reload(h)
-			equal(t, "parts after a restart", s.count("part"), c.parts)
-			equal(t, "the state is the same", bytes.Equal(must(named.Read.Call(w.ctx, h)).Blob, blob), true)
+			assert.Equal(t, "parts after a restart", s.count("part"), c.parts)
+			assert.Equal(t, "the state is the same", bytes.Equal(assert.Must(named.Read.Call(w.ctx, h)).Blob, blob), true)
 		}
-		check(t, named.Delete.Call(w.ctx, h))
-		check(t, h.Stop(w.ctx))
-		equal(t, "keys after DeleteState", s.count("part")+s.count("state"), 0)
+		assert.OK(t, named.Delete.Call(w.ctx, h))
+		assert.OK(t, h.Stop(w.ctx))
+		assert.Equal(t, "keys after DeleteState", s.count("part")+s.count("state"), 0)
 	})
 }
 
@@ -132,11 +133,11 @@ func TestDeletedStateStartsAfresh(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
 	h := w.spawn("n1")
 	w.total(h, 5, 5)
-	check(t, named.Delete.Call(w.ctx, h))
+	assert.OK(t, named.Delete.Call(w.ctx, h))
 	w.total(h, 0, 0)
 	h = w.reload(h)
 	w.total(h, 2, 2)
-	check(t, named.Delete.Call(w.ctx, h))
+	assert.OK(t, named.Delete.Call(w.ctx, h))
 	w.total(h, 3, 3)
 	w.total(w.reload(h), 0, 3)
 	refused(t, actors.DeleteState(w.ctx), nil, "in a turn")
@@ -160,22 +161,22 @@ func TestKeyedActorsComeBackWithTheirState(t *testing.T) {
 				w.Await(node, "all are put away", func(s troupe.Stats) bool { return s.Actors.Actors == 0 })
 			}
 		}
-		equal(t, "stored states", w.store().count("state"), keys-1)
+		assert.Equal(t, "stored states", w.store().count("state"), keys-1)
 	})
 }
 
 func TestRefsInStateAreDurableOrRefused(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
 	h := w.spawn("n1")
-	lasting := must(objects.Put(w.ctx, w.Node(1), []byte("kept"), objects.Durable()))
-	check(t, named.Write.Call(w.ctx, h, books{Total: 1, Ref: lasting}))
-	passing := must(objects.Put(w.ctx, w.here, []byte("not kept")))
+	lasting := assert.Must(objects.Put(w.ctx, w.Node(1), []byte("kept"), objects.Durable()))
+	assert.OK(t, named.Write.Call(w.ctx, h, books{Total: 1, Ref: lasting}))
+	passing := assert.Must(objects.Put(w.ctx, w.here, []byte("not kept")))
 	refused(t, named.Write.Call(w.ctx, h, books{Total: 2, Ref: passing}), objects.ErrNotDurableRef, "objects.Durable()")
 	w.Kill(w.Node(1))
-	b := must(named.Read.Call(w.ctx, h))
-	equal(t, "the total", b.Total, 1)
-	equal(t, "the ref's value", string(must(b.Ref.Get(w.ctx))), "kept")
-	check(t, h.Stop(w.ctx))
+	b := assert.Must(named.Read.Call(w.ctx, h))
+	assert.Equal(t, "the total", b.Total, 1)
+	assert.Equal(t, "the ref's value", string(assert.Must(b.Ref.Get(w.ctx))), "kept")
+	assert.OK(t, h.Stop(w.ctx))
 }
 
 // open starts and stops an actor that persists state, and changes it with edit.
@@ -202,75 +203,75 @@ func TestStateIsMigratedOrLeftAlone(t *testing.T) {
 	type second struct{ Label string }
 	w := newWorld(t, troupetest.Durable())
 	s := w.store()
-	must(open(w, func(v *first) { *v = first{"Ann", "Oslo"} }))
+	assert.Must(open(w, func(v *first) { *v = first{"Ann", "Oslo"} }))
 
 	before := s.revisions("state")
-	refused(t, errOf(open[narrower](w, nil)), troupe.ErrMismatch, "Town", "actors.Migrate")
-	refused(t, errOf(open[retyped](w, nil)), troupe.ErrMismatch, "Name", "actors.Migrate")
-	refused(t, errOf(open(w, nil, actors.Migrate(1, func(narrower) (second, error) { return second{}, nil }))), troupe.ErrMismatch, "Town")
-	refused(t, errOf(open(w, nil, actors.Migrate(1, func(first) (second, error) { return second{}, errors.New("no") }))), nil, "from version 1: no")
-	refused(t, errOf(open(w, nil, actors.Migrate(2, func(first) (second, error) { return second{}, nil }))), troupe.ErrMismatch, "version 1", "actors.Migrate")
-	equal(t, "the store is untouched", maps.Equal(s.revisions("state"), before), true)
+	refused(t, assert.ErrOf(open[narrower](w, nil)), troupe.ErrMismatch, "Town", "actors.Migrate")
+	refused(t, assert.ErrOf(open[retyped](w, nil)), troupe.ErrMismatch, "Name", "actors.Migrate")
+	refused(t, assert.ErrOf(open(w, nil, actors.Migrate(1, func(narrower) (second, error) { return second{}, nil }))), troupe.ErrMismatch, "Town")
+	refused(t, assert.ErrOf(open(w, nil, actors.Migrate(1, func(first) (second, error) { return second{}, errors.New("no") }))), nil, "from version 1: no")
+	refused(t, assert.ErrOf(open(w, nil, actors.Migrate(2, func(first) (second, error) { return second{}, nil }))), troupe.ErrMismatch, "version 1", "actors.Migrate")
+	assert.Equal(t, "the store is untouched", maps.Equal(s.revisions("state"), before), true)
 
-	equal(t, "with a new field", must(open[wider](w, nil)), wider{"Ann", "Oslo", ""})
+	assert.Equal(t, "with a new field", assert.Must(open[wider](w, nil)), wider{"Ann", "Oslo", ""})
 	runs := 0
 	migration := actors.Migrate(1, func(old first) (second, error) {
 		runs++
 		return second{old.Name + " of " + old.Town}, nil
 	})
 	for range 2 {
-		equal(t, "migrated", must(open(w, nil, migration)), second{"Ann of Oslo"})
+		assert.Equal(t, "migrated", assert.Must(open(w, nil, migration)), second{"Ann of Oslo"})
 	}
-	equal(t, "migrations", runs, 1)
+	assert.Equal(t, "migrations", runs, 1)
 
 	before = s.revisions("state")
-	refused(t, errOf(open[first](w, nil)), troupe.ErrNewerFormat, "run the newer program")
-	equal(t, "the store is untouched", maps.Equal(s.revisions("state"), before), true)
+	refused(t, assert.ErrOf(open[first](w, nil)), troupe.ErrNewerFormat, "run the newer program")
+	assert.Equal(t, "the store is untouched", maps.Equal(s.revisions("state"), before), true)
 }
 
 func TestDurableObjectOutlivesItsOwner(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
 	h, value := w.spawn("n2"), noise(64<<20, 1)
 	owner := w.Add(func(cfg *troupe.Config) { cfg.Lease = steady })
-	ref := must(objects.Put(w.ctx, owner, value, objects.Durable()))
-	check(t, named.Write.Call(w.ctx, must(Account.Lookup(w.ctx, owner, "x")), books{Ref: ref}))
+	ref := assert.Must(objects.Put(w.ctx, owner, value, objects.Durable()))
+	assert.OK(t, named.Write.Call(w.ctx, assert.Must(Account.Lookup(w.ctx, owner, "x")), books{Ref: ref}))
 	w.Kill(owner)
-	ref = must(named.Read.Call(w.ctx, h)).Ref
-	equal(t, "the value is the same", bytes.Equal(must(ref.Get(w.ctx)), value), true)
-	check(t, h.Stop(w.ctx))
+	ref = assert.Must(named.Read.Call(w.ctx, h)).Ref
+	assert.Equal(t, "the value is the same", bytes.Equal(assert.Must(ref.Get(w.ctx)), value), true)
+	assert.OK(t, h.Stop(w.ctx))
 }
 
 var Double = tasks.Define("double", func(_ context.Context, n int) (int, error) { return 2 * n, nil })
 
 func TestDurableObjectIsAnArgumentLikeAnyOther(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
-	put := func(n int) objects.Ref[int] { return must(objects.Put(w.ctx, w.here, n, objects.Durable())) }
-	equal(t, "a task's result", must(Double.Then(w.ctx, w.here, put(4)).Get(w.ctx)), 8)
-	equal(t, "a call's result", must(named.Add.Then(w.ctx, w.spawn("n1"), put(5)).Get(w.ctx)), 5)
+	put := func(n int) objects.Ref[int] { return assert.Must(objects.Put(w.ctx, w.here, n, objects.Durable())) }
+	assert.Equal(t, "a task's result", assert.Must(Double.Then(w.ctx, w.here, put(4)).Get(w.ctx)), 8)
+	assert.Equal(t, "a call's result", assert.Must(named.Add.Then(w.ctx, w.spawn("n1"), put(5)).Get(w.ctx)), 5)
 	ready, _, err := objects.Wait(w.ctx, []objects.Ref[int]{put(1), put(2)}, 2)
-	check(t, err)
-	equal(t, "ready", len(ready), 2)
+	assert.OK(t, err)
+	assert.Equal(t, "ready", len(ready), 2)
 }
 
 func TestDurableObjectLastsUntilItIsDeleted(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		inner := must(objects.Put(w.ctx, w.here, []byte("inner"), objects.Durable()))
-		outer := must(objects.Put(w.ctx, w.here, books{Ref: inner}, objects.Durable()))
+		inner := assert.Must(objects.Put(w.ctx, w.here, []byte("inner"), objects.Durable()))
+		outer := assert.Must(objects.Put(w.ctx, w.here, books{Ref: inner}, objects.Durable()))
 		inner.Release()
-		inner = must(outer.Get(w.ctx)).Ref
-		equal(t, "the inner value", string(must(inner.Get(w.ctx))), "inner")
+		inner = assert.Must(outer.Get(w.ctx)).Ref
+		assert.Equal(t, "the inner value", string(assert.Must(inner.Get(w.ctx))), "inner")
 
 		h := w.spawn("n1")
-		check(t, named.Write.Call(w.ctx, h, books{Ref: inner}))
-		check(t, inner.Delete(w.ctx))
-		check(t, inner.Delete(w.ctx))
-		refused(t, errOf(inner.Get(w.ctx)), objects.ErrLost, "deleted")
-		elsewhere := must(named.Read.Call(w.ctx, must(Account.Lookup(w.ctx, w.Node(2), "x")))).Ref
-		refused(t, errOf(elsewhere.Get(w.ctx)), objects.ErrLost, "deleted")
-		check(t, h.Stop(w.ctx))
+		assert.OK(t, named.Write.Call(w.ctx, h, books{Ref: inner}))
+		assert.OK(t, inner.Delete(w.ctx))
+		assert.OK(t, inner.Delete(w.ctx))
+		refused(t, assert.ErrOf(inner.Get(w.ctx)), objects.ErrLost, "deleted")
+		elsewhere := assert.Must(named.Read.Call(w.ctx, assert.Must(Account.Lookup(w.ctx, w.Node(2), "x")))).Ref
+		refused(t, assert.ErrOf(elsewhere.Get(w.ctx)), objects.ErrLost, "deleted")
+		assert.OK(t, h.Stop(w.ctx))
 
-		passing := must(objects.Put(w.ctx, w.here, []byte("passing")))
+		passing := assert.Must(objects.Put(w.ctx, w.here, []byte("passing")))
 		refused(t, passing.Delete(w.ctx), objects.ErrNotDurableRef, "Release")
-		refused(t, errOf(objects.Put(w.ctx, w.here, books{Ref: passing}, objects.Durable())), objects.ErrNotDurableRef)
+		refused(t, assert.ErrOf(objects.Put(w.ctx, w.here, books{Ref: passing}, objects.Durable())), objects.ErrNotDurableRef)
 	})
 }

@@ -24,6 +24,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/freeport"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/objects"
 )
@@ -69,18 +71,18 @@ func runServer(dir string) (io.Closer, error) {
 
 func writeCertificates(t *testing.T, dir string) {
 	write := func(name, kind string, der []byte) {
-		check(t, os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+		assert.OK(t, os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 	}
-	caKey, key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	caKey, key := assert.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), assert.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	expiry := time.Now().Add(time.Hour)
 	ca := &x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, NotAfter: expiry, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
 	leaf := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "server"}, NotAfter: expiry, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
-	write("ca.pem", "CERTIFICATE", must(x509.CreateCertificate(rand.Reader, ca, ca, &caKey.PublicKey, caKey)))
-	write("server.pem", "CERTIFICATE", must(x509.CreateCertificate(rand.Reader, leaf, ca, &key.PublicKey, caKey)))
-	write("server-key.pem", "PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))
+	write("ca.pem", "CERTIFICATE", assert.Must(x509.CreateCertificate(rand.Reader, ca, ca, &caKey.PublicKey, caKey)))
+	write("server.pem", "CERTIFICATE", assert.Must(x509.CreateCertificate(rand.Reader, leaf, ca, &key.PublicKey, caKey)))
+	write("server-key.pem", "PRIVATE KEY", assert.Must(x509.MarshalPKCS8PrivateKey(key)))
 }
 
 // production is a fleet on three NATS servers that have the manual's configuration.
@@ -92,14 +94,14 @@ type production struct {
 
 func startProduction(t *testing.T) *production {
 	p := &production{fleet: newFleet(t, beginAtOnce(t))}
-	_, conf, _ := strings.Cut(string(must(os.ReadFile("../../docs/production.md"))), "```conf\n")
+	_, conf, _ := strings.Cut(string(assert.Must(os.ReadFile("../../docs/production.md"))), "```conf\n")
 	conf, _, _ = strings.Cut(conf, "```")
-	check(t, os.WriteFile(filepath.Join(p.dir, "nats.conf"), []byte(conf), 0o600))
+	assert.OK(t, os.WriteFile(filepath.Join(p.dir, "nats.conf"), []byte(conf), 0o600))
 	writeCertificates(t, p.dir)
 	p.ca, p.lease = filepath.Join(p.dir, "ca.pem"), 0
-	routes := [3]string{freeAddr(), freeAddr(), freeAddr()}
+	routes := [3]string{freeport.Addr(), freeport.Addr(), freeport.Addr()}
 	for i := range p.env {
-		addr := freeAddr()
+		addr := freeport.Addr()
 		p.urls = append(p.urls, "tls://"+addr)
 		p.env[i] = []string{
 			serverDirVariable + "=" + p.dir, fmt.Sprint("NATS_NAME=nats-", i), "NATS_LISTEN=" + addr, "NATS_ROUTE_LISTEN=" + routes[i],
@@ -119,13 +121,13 @@ func (p *production) startServers() {
 
 // leader returns the server that leads the bucket with a suffix, once all three replicas of every bucket are current.
 func (p *production) leader(suffix string) int {
-	nc := must(nats.Connect(strings.Join(p.urls, ","), credentials(p.ca)...))
+	nc := assert.Must(nats.Connect(strings.Join(p.urls, ","), credentials(p.ca)...))
 	defer nc.Close()
-	for js := must(jetstream.New(nc)); ; <-time.After(50 * time.Millisecond) {
-		check(p.t, p.ctx.Err())
+	for js := assert.Must(jetstream.New(nc)); ; <-time.After(50 * time.Millisecond) {
+		assert.OK(p.t, p.ctx.Err())
 		leader, current, streams := "", true, js.ListStreams(p.ctx)
 		for info := range streams.Info() {
-			equal(p.t, "replicas of "+info.Config.Name, info.Config.Replicas, 3)
+			assert.Equal(p.t, "replicas of "+info.Config.Name, info.Config.Replicas, 3)
 			c := info.Cluster
 			if current = current && c != nil && len(c.Replicas) == 2 && c.Replicas[0].Current && c.Replicas[1].Current; current && strings.HasSuffix(info.Config.Name, suffix) {
 				leader = c.Leader
@@ -147,8 +149,8 @@ func TestLinearizableAcrossTheLossOfAnyNATSServer(t *testing.T) {
 			l := startLoad(t, p.ctx, client, "a")
 			lost := (p.leader("_data") + offset) % 3
 			l.through(p.servers[lost].Kill)
-			ref := must(objects.Put(p.ctx, client, "made with two servers", objects.Durable()))
-			equal(t, "a durable object", must(ref.Get(p.ctx)), "made with two servers")
+			ref := assert.Must(objects.Put(p.ctx, client, "made with two servers", objects.Durable()))
+			assert.Equal(t, "a durable object", assert.Must(ref.Get(p.ctx)), "made with two servers")
 			if *long {
 				p.servers[lost] = testproc.Start(t, p.env[lost]...)
 				frozen := p.servers[(p.leader("_data")+offset)%3]
@@ -181,6 +183,6 @@ func TestProductionServersRefuseStrangers(t *testing.T) {
 	for _, opts := range [][]nats.Option{
 		{nats.RootCAs(p.ca)}, {nats.RootCAs(p.ca), nats.UserInfo("troupe", "wrong")}, {nats.UserInfo("troupe", password)},
 	} {
-		refused(t, errOf(troupe.Start(p.ctx, troupe.Config{NATS: p.urls, NATSOptions: opts, Logger: quiet()})), nil, "check the credentials and TLS")
+		refused(t, assert.ErrOf(troupe.Start(p.ctx, troupe.Config{NATS: p.urls, NATSOptions: opts, Logger: quiet()})), nil, "check the credentials and TLS")
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -35,7 +36,7 @@ func (w *world) hold(m methods, h handle) (amount int, release func(), result fu
 	return amount, func() { close(g.open) }, func() int {
 		defer ref.Release()
 		total, err := ref.Get(w.ctx)
-		check(w.t, err)
+		assert.OK(w.t, err)
 		return total
 	}
 }
@@ -48,11 +49,11 @@ func TestCallWhoseReplyWasLostCountsOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, troupetest.Durable())
 			if c.beside {
-				check(t, w.Node(2).Close())
+				assert.OK(t, w.Node(2).Close())
 			}
 			caller := w.Add(func(cfg *troupe.Config) { cfg.Lease, cfg.Client = steady, !c.beside })
-			witness, h := w.spawn("n1"), must(Account.Lookup(w.ctx, caller, "x"))
-			check(t, named.Write.Call(w.ctx, witness, books{Ref: must(objects.Put(w.ctx, w.here, []byte("kept"), objects.Durable()))}))
+			witness, h := w.spawn("n1"), assert.Must(Account.Lookup(w.ctx, caller, "x"))
+			assert.OK(t, named.Write.Call(w.ctx, witness, books{Ref: assert.Must(objects.Put(w.ctx, w.here, []byte("kept"), objects.Durable()))}))
 			amount, release, result := w.hold(named, h)
 			// These queue behind it, so their replies are lost too.
 			read, declined := named.Read.Go(w.ctx, h), AddAndFail.Go(w.ctx, h, 10)
@@ -64,14 +65,14 @@ func TestCallWhoseReplyWasLostCountsOnce(t *testing.T) {
 				w.Kill(w.Node(1))
 			}
 			w.Heal(caller)
-			equal(t, "the first run's result", result(), amount)
-			b := must(read.Get(w.ctx))
-			equal(t, "what the read saw", b.Total, amount)
-			equal(t, "the ref in its reply", string(must(b.Ref.Get(w.ctx))), "kept")
-			refused(t, errOf(declined.Get(w.ctx)), nil, "declined")
+			assert.Equal(t, "the first run's result", result(), amount)
+			b := assert.Must(read.Get(w.ctx))
+			assert.Equal(t, "what the read saw", b.Total, amount)
+			assert.Equal(t, "the ref in its reply", string(assert.Must(b.Ref.Get(w.ctx))), "kept")
+			refused(t, assert.ErrOf(declined.Get(w.ctx)), nil, "declined")
 			w.total(h, 0, amount+11)
-			equal(t, "it is beside its caller", must(named.Where.Call(w.ctx, h)).Node == caller.Name(), c.beside)
-			check(t, h.Stop(w.ctx))
+			assert.Equal(t, "it is beside its caller", assert.Must(named.Where.Call(w.ctx, h)).Node == caller.Name(), c.beside)
+			assert.OK(t, h.Stop(w.ctx))
 		})
 	}
 }
@@ -80,11 +81,11 @@ func TestRepeatFromANodeThatHasSinceDiedCountsOnce(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
 	caller := w.Add(func(cfg *troupe.Config) { cfg.Lease, cfg.Client = brief, true })
 	witness, host := w.spawn("n1"), w.Node(1)
-	repeated, release, _ := w.hold(named, must(Account.Lookup(w.ctx, caller, "x")))
+	repeated, release, _ := w.hold(named, assert.Must(Account.Lookup(w.ctx, caller, "x")))
 	first, amount1 := newGate()
 	second, amount2 := newGate()
 	committed := named.AddAndWait.Go(w.ctx, witness, amount1)
-	check(t, named.AddAndWait.Tell(w.ctx, witness, amount2))
+	assert.OK(t, named.AddAndWait.Tell(w.ctx, witness, amount2))
 	w.Await(host, "two wait ahead of the repeat", func(s troupe.Stats) bool { return s.Actors.Queued == 2 })
 	caller.StateService().Endpoint.Drop(witness.ID().Node, errors.New("broken by the test"))
 	w.Await(host, "the repeat is queued", func(s troupe.Stats) bool { return s.Actors.Queued == 3 })
@@ -92,7 +93,7 @@ func TestRepeatFromANodeThatHasSinceDiedCountsOnce(t *testing.T) {
 	w.Kill(caller)
 	troupetest.Eventually(t, "the caller is dead", func() bool { return !slices.Contains(host.Members(), caller.Name()) })
 	close(first.open)
-	must(committed.Get(w.ctx)) // that commit dropped the caller's session
+	assert.Must(committed.Get(w.ctx)) // that commit dropped the caller's session
 	close(second.open)
 	w.total(witness, 0, repeated+amount1+amount2)
 }
@@ -102,10 +103,10 @@ func TestEveryCommitHasItsSession(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
 	h, s := w.spawn("n1"), w.store()
 	w.total(h, 1, 1)
-	key := must(s.Keys(w.ctx, "state"))[0]
+	key := assert.Must(s.Keys(w.ctx, "state"))[0]
 	for range 30 {
 		for range 2000 {
-			check(t, named.Add.Tell(w.ctx, h, 1))
+			assert.OK(t, named.Add.Tell(w.ctx, h, 1))
 		}
 		var head struct{ Body []byte }
 		var record struct {
@@ -113,10 +114,10 @@ func TestEveryCommitHasItsSession(t *testing.T) {
 			Sessions []struct{ Committed int }
 		}
 		var state struct{ Total int }
-		check(t, msgpack.Unmarshal(must(s.Item(w.ctx, key)).Value, &head))
-		check(t, msgpack.Unmarshal(head.Body, &record))
-		check(t, msgpack.Unmarshal(record.State[1:], &state))
-		equal(t, "the last message committed", record.Sessions[0].Committed, state.Total)
+		assert.OK(t, msgpack.Unmarshal(assert.Must(s.Item(w.ctx, key)).Value, &head))
+		assert.OK(t, msgpack.Unmarshal(head.Body, &record))
+		assert.OK(t, msgpack.Unmarshal(record.State[1:], &state))
+		assert.Equal(t, "the last message committed", record.Sessions[0].Committed, state.Total)
 	}
 }
 
@@ -128,11 +129,11 @@ func TestDeletedStateStillRecognisesARepeat(t *testing.T) {
 	w.Cut(caller)
 	w.Disconnect(caller)
 	release()
-	check(t, keyed.Delete.Call(w.ctx, h))
-	check(t, h.Stop(w.ctx))
+	assert.OK(t, keyed.Delete.Call(w.ctx, h))
+	assert.OK(t, h.Stop(w.ctx))
 	w.Heal(caller)
-	equal(t, "the first run's result", result(), amount)
-	equal(t, "the total", must(keyed.Add.Call(w.ctx, h, 0)), 0)
+	assert.Equal(t, "the first run's result", result(), amount)
+	assert.Equal(t, "the total", assert.Must(keyed.Add.Call(w.ctx, h, 0)), 0)
 }
 
 func TestCallThatMayHaveRunIsNeverCalledUndelivered(t *testing.T) {
@@ -141,7 +142,7 @@ func TestCallThatMayHaveRunIsNeverCalledUndelivered(t *testing.T) {
 	caller := c.Add(func(cfg *troupe.Config) { cfg.Lease, cfg.Client = brief, true })
 	g, amount := newGate()
 	result := make(chan error)
-	go func() { result <- errOf(keyed.AddAndWait.Call(ctx, actors.Keyed(Keyed, caller, "k"), amount)) }()
+	go func() { result <- assert.ErrOf(keyed.AddAndWait.Call(ctx, actors.Keyed(Keyed, caller, "k"), amount)) }()
 	select {
 	case <-g.entered:
 	case err := <-result:
@@ -152,20 +153,20 @@ func TestCallThatMayHaveRunIsNeverCalledUndelivered(t *testing.T) {
 	close(g.open)
 	err := <-result
 	refused(t, err, actors.ErrOutcomeUnknown)
-	equal(t, "it says that it was not delivered", errors.Is(err, actors.ErrNotDelivered), false)
+	assert.Equal(t, "it says that it was not delivered", errors.Is(err, actors.ErrNotDelivered), false)
 }
 
 func TestTellsCountOnceThroughACrash(t *testing.T) {
 	w := newWorld(t, troupetest.Durable())
 	h := w.spawn("n1")
 	for i := range 3000 {
-		if check(t, named.Add.Tell(w.ctx, h, 1)); i == 1500 {
+		if assert.OK(t, named.Add.Tell(w.ctx, h, 1)); i == 1500 {
 			troupetest.Eventually(t, "some are committed", func() bool { return w.here.Stats().Actors.Outstanding <= i })
 			w.Kill(w.Node(1))
 		}
 	}
 	w.total(h, 0, 3000)
-	equal(t, "dead letters", w.here.Stats().Actors.DeadLetters, 0)
+	assert.Equal(t, "dead letters", w.here.Stats().Actors.DeadLetters, 0)
 }
 
 // The calls wait for a store that is out of reach when their node closes with no time to spare.
@@ -176,7 +177,7 @@ func TestCallsOfANodeThatEndsSayThatAndOneFate(t *testing.T) {
 	const calls = 32 // so that some start here, and some on other nodes
 	failures := make(chan error)
 	for i := range calls {
-		go func() { failures <- errOf(keyed.Add.Call(w.ctx, actors.Keyed(Keyed, caller, fmt.Sprint(i)), 1)) }()
+		go func() { failures <- assert.ErrOf(keyed.Add.Call(w.ctx, actors.Keyed(Keyed, caller, fmt.Sprint(i)), 1)) }()
 	}
 	w.Await(caller, "the calls wait", func(s troupe.Stats) bool { return s.Actors.Outstanding == calls && s.Actors.Actors > 0 })
 	late, cancel := context.WithCancel(w.ctx)

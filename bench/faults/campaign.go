@@ -19,6 +19,7 @@ import (
 	"github.com/troupe-go/troupe/bench/faults/history"
 	"github.com/troupe-go/troupe/bench/faults/proxy"
 	"github.com/troupe-go/troupe/bench/faults/workload"
+	"github.com/troupe-go/troupe/internal/freeport"
 	"github.com/troupe-go/troupe/internal/run"
 )
 
@@ -111,13 +112,13 @@ func (c *campaign) conduct(r *report) (err error) {
 // plan gives each member its settings.
 func (c *campaign) plan(listens func(addr, name string), proxy string) {
 	add := func(name string) *member {
-		m := &member{campaign: c, spec: spec{Name: name, Listen: freeAddr()}}
+		m := &member{campaign: c, spec: spec{Name: name, Listen: freeport.Addr()}}
 		listens(m.Listen, name)
 		return m
 	}
 	var urls, routes []string
 	if c.arrangement == external {
-		routes = []string{freeAddr(), freeAddr(), freeAddr()}
+		routes = []string{freeport.Addr(), freeport.Addr(), freeport.Addr()}
 	}
 	for i, route := range routes {
 		m := add(fmt.Sprint("nats", i))

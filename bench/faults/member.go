@@ -9,8 +9,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -135,21 +133,5 @@ func (m *member) end(s syscall.Signal) {
 		m.campaign.journal.violation(fmt.Sprintf("process %d (%s) had not ended %v after Close: see %[2]s.log", p.number, m.Name, patience))
 		m.signal(syscall.SIGQUIT)
 		<-p.ended
-	}
-}
-
-var lastPort atomic.Int32
-
-func init() { lastPort.Store(rand.Int32N(20000)) }
-
-// freeAddr is below the ports that the system hands out, so that it is still free
-// when a process comes back to it.
-func freeAddr() string {
-	for {
-		addr := fmt.Sprint("127.0.0.1:", 10000+lastPort.Add(1)%20000)
-		if l, err := net.Listen("tcp", addr); err == nil {
-			l.Close()
-			return addr
-		}
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/cli"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/tasks"
 )
 
@@ -89,7 +90,7 @@ func newShell(t *testing.T) shell {
 func (s shell) with(env ...string) shell { return shell{s.t, slices.Concat(s.env, env), s.via} }
 
 func (s shell) command(args ...string) *exec.Cmd {
-	args = slices.Concat(s.via, []string{must(os.Executable())}, args)
+	args = slices.Concat(s.via, []string{assert.Must(os.Executable())}, args)
 	cmd := exec.CommandContext(s.t.Context(), args[0], args[1:]...)
 	cmd.Env = s.env
 	return cmd
@@ -163,7 +164,7 @@ func (s shell) node(name string, args ...string) *nodeProcess {
 func (s shell) start(args ...string) *nodeProcess {
 	s.t.Helper()
 	p := &nodeProcess{Cmd: s.command(args...), t: s.t}
-	p.out = bufio.NewReader(must(p.StdoutPipe()))
+	p.out = bufio.NewReader(assert.Must(p.StdoutPipe()))
 	p.Stderr = p.Stdout
 	if err := p.Start(); err != nil {
 		s.t.Fatal(err)
@@ -189,7 +190,7 @@ func (p *nodeProcess) after(text string) string {
 
 func (p *nodeProcess) exits(code int, want string) {
 	p.t.Helper()
-	rest := string(must(io.ReadAll(p.out)))
+	rest := string(assert.Must(io.ReadAll(p.out)))
 	if err := p.Wait(); p.ProcessState.ExitCode() != code || !strings.Contains(rest, want) {
 		p.t.Errorf("the node ended with %v, want status %d and %q:\n%s", err, code, want, rest)
 	}
@@ -197,14 +198,7 @@ func (p *nodeProcess) exits(code int, want string) {
 
 // driver joins a cluster from the test's own process.
 func driver(t *testing.T, addr string) *troupe.Node {
-	node := must(troupe.Start(t.Context(), troupe.Config{Name: "driver", Client: true, Join: []string{addr}, Secret: secret, SpillDir: t.TempDir(), Lease: time.Minute}))
+	node := assert.Must(troupe.Start(t.Context(), troupe.Config{Name: "driver", Client: true, Join: []string{addr}, Secret: secret, SpillDir: t.TempDir(), Lease: time.Minute}))
 	t.Cleanup(node.Kill)
 	return node
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -44,7 +45,7 @@ func init() { programs["tour"] = tour }
 func tour() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	node, err := troupe.Start(ctx, must(troupe.ConfigFromEnv()))
+	node, err := troupe.Start(ctx, assert.Must(troupe.ConfigFromEnv()))
 	if err != nil {
 		return err
 	}
@@ -145,10 +146,10 @@ func (l *lan) nodeGivesNothing(from, addr string) {
 		nc.Close()
 		l.t.Errorf("%s admitted a NATS client with no credentials", addr)
 	}
-	conn := must(l.outlet(from).Dial("tcp", addr))
+	conn := assert.Must(l.outlet(from).Dial("tcp", addr))
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))
-	must(io.WriteString(conn, "CONNECT {}\r\nSUB > 1\r\nPING\r\n"))
+	assert.Must(io.WriteString(conn, "CONNECT {}\r\nSUB > 1\r\nPING\r\n"))
 	said, _ := io.ReadAll(conn) // it may end in a reset
 	greeting, rest, _ := strings.Cut(string(said), "\r\n")
 	if !strings.Contains(greeting, `"tls_required":true`) || strings.Contains(greeting, ".test") || strings.Contains(rest, "PONG") || strings.Contains(rest, "MSG") {
@@ -160,9 +161,9 @@ func (l *lan) dashboardGivesNothing(from, addr string) {
 	l.t.Helper()
 	client := http.Client{Transport: &http.Transport{DialContext: l.outlet(from).DialContext, DisableKeepAlives: true}}
 	get := func(path string) (int, string) {
-		r := must(client.Get("http://" + addr + path))
+		r := assert.Must(client.Get("http://" + addr + path))
 		defer r.Body.Close()
-		return r.StatusCode, string(must(io.ReadAll(r.Body)))
+		return r.StatusCode, string(assert.Must(io.ReadAll(r.Body)))
 	}
 	_, refusal := get("/")
 	for path, data := range map[string]string{"/": "<html", "/metrics": "troupe_", "/api/cluster": "c.test", "/api/actors": "hits"} {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/state"
 	"github.com/troupe-go/troupe/tasks"
@@ -26,7 +27,7 @@ func TestActors(t *testing.T) {
 	sh = sh.with("TROUPE_JOIN="+first.addr, "TROUPE_LISTEN="+first.addr, "TROUPE_NAME=first")
 	here := driver(t, first.addr)
 	for _, name := range []string{"hits", "fragile", hostile} {
-		must(counterType.Spawn(ctx, here, 40, actors.Named(name), actors.On("first")))
+		assert.Must(counterType.Spawn(ctx, here, 40, actors.Named(name), actors.On("first")))
 	}
 
 	sh.prints("call hits add 2", "42")
@@ -65,8 +66,8 @@ func TestTasksAndObjects(t *testing.T) {
 	for i := range quick {
 		refs = append(refs, double.Go(ctx, here, i))
 	}
-	must(objects.GetAll(ctx, refs))
-	large := must(objects.Put(ctx, here, make([]byte, 3<<20)))
+	assert.Must(objects.GetAll(ctx, refs))
+	large := assert.Must(objects.Put(ctx, here, make([]byte, 3<<20)))
 	defer large.Release()
 	stuck := hang.Go(ctx, here, 0)
 	defer double.Then(ctx, here, stuck).Release()
@@ -102,7 +103,7 @@ func TestTasksAndObjects(t *testing.T) {
 		t.Errorf("the trace has %v", count)
 	}
 	file := filepath.Join(t.TempDir(), "trace.json")
-	if out := sh.with("TROUPE_OUTPUT=" + file).prints("timeline --match hang"); out != "" || !strings.Contains(string(must(os.ReadFile(file))), `"hang"`) {
+	if out := sh.with("TROUPE_OUTPUT=" + file).prints("timeline --match hang"); out != "" || !strings.Contains(string(assert.Must(os.ReadFile(file))), `"hang"`) {
 		t.Errorf("the trace is not in its file, or is printed too: %q", out)
 	}
 
@@ -129,8 +130,8 @@ func awaitRunning(t *testing.T, h tasks.Host) {
 func TestNodesDrain(t *testing.T) {
 	sh := newShell(t)
 	first := sh.with("TROUPE_DASHBOARD_TOKEN=a-token-for-the-test-0123456789").node("first", "--dashboard", ":0")
-	board := must(url.Parse(first.after("dashboard: ")))
-	reply := must(http.Get("http://" + board.Host + "/readyz"))
+	board := assert.Must(url.Parse(first.after("dashboard: ")))
+	reply := assert.Must(http.Get("http://" + board.Host + "/readyz"))
 	_, _ = io.Copy(io.Discard, reply.Body)
 	reply.Body.Close()
 	if reply.StatusCode != http.StatusOK || board.Hostname() != "127.0.0.1" || !strings.Contains(board.String(), "a-token-for-the-test") {
@@ -159,7 +160,7 @@ func TestSilentNode(t *testing.T) {
 	sh = sh.with("TROUPE_JOIN=" + sh.node("first").addr)
 	frozen := sh.node("frozen")
 	_ = frozen.Process.Signal(syscall.SIGSTOP)
-	must(syscall.Wait4(frozen.Process.Pid, nil, syscall.WUNTRACED, nil))
+	assert.Must(syscall.Wait4(frozen.Process.Pid, nil, syscall.WUNTRACED, nil))
 	sh.prints("status", "frozen not answering")
 	sh.prints("actors --json", `"missing":[`, "node frozen did not answer")
 	sh.refuses("status --timeout 100ms --join "+frozen.addr, "check the address")

@@ -16,6 +16,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 var hostNames = []string{"a", "b", "c"}
@@ -98,7 +100,7 @@ func (l *lan) on(host string) shell {
 
 // listening lists a host's listening sockets of every kind, as in "tcp *:7400".
 func (l *lan) listening(host string) (sockets []string) {
-	out := must(exec.Command("ip", "netns", "exec", l.prefix+host, "ss", "-Hlntuwx").Output())
+	out := assert.Must(exec.Command("ip", "netns", "exec", l.prefix+host, "ss", "-Hlntuwx").Output())
 	for line := range strings.Lines(string(out)) {
 		f := strings.Fields(line)
 		sockets = append(sockets, f[0]+" "+strings.Replace(f[4], "0.0.0.0", "*", 1))

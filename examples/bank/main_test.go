@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe/examples/internal/exampletest"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }
@@ -37,17 +38,17 @@ func TestServe(t *testing.T) {
 	cmd := exampletest.Command(t, home, "-serve", "-lease=1s")
 	cmd.Stderr = os.Stderr
 	stdout, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	assert.OK(t, err)
+	assert.OK(t, cmd.Start())
 	out := bufio.NewReader(stdout)
 	var pids [workers]int
 	for i := range pids {
 		_, err = fmt.Fscanf(out, "%s is process %d\n", new(string), &pids[i])
-		check(t, err)
+		assert.OK(t, err)
 	}
 	var url string
 	_, err = fmt.Fscanf(out, "serving on %s", &url)
-	check(t, err)
+	assert.OK(t, err)
 
 	const rent = `{"from":"ada","to":"bob","amount":150}`
 	const tooMuch = `{"from":"bob","to":"ada","amount":200}`
@@ -76,8 +77,8 @@ func TestServe(t *testing.T) {
 	})
 	for _, pid := range pids {
 		worker, err := os.FindProcess(pid)
-		check(t, err)
-		check(t, worker.Kill())
+		assert.OK(t, err)
+		assert.OK(t, worker.Kill())
 	}
 	play(t, url, []exchange{ // with every worker replaced, ids keep their meaning
 		{"PUT /transfers/rent", tooMuch, 409, "different transfer"},
@@ -89,8 +90,8 @@ func TestServe(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		return // it cannot send an interrupt
 	}
-	check(t, cmd.Process.Signal(os.Interrupt))
-	check(t, cmd.Wait())
+	assert.OK(t, cmd.Process.Signal(os.Interrupt))
+	assert.OK(t, cmd.Wait())
 	if left, err := os.ReadDir(home); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v %v", left, err)
 	}
@@ -107,21 +108,14 @@ func play(t *testing.T, url string, script []exchange) {
 	for _, e := range script {
 		method, path, _ := strings.Cut(e.request, " ")
 		request, err := http.NewRequestWithContext(t.Context(), method, url+path, strings.NewReader(e.body))
-		check(t, err)
+		assert.OK(t, err)
 		response, err := http.DefaultClient.Do(request)
-		check(t, err)
+		assert.OK(t, err)
 		answer, err := io.ReadAll(response.Body)
-		check(t, err)
-		check(t, response.Body.Close())
+		assert.OK(t, err)
+		assert.OK(t, response.Body.Close())
 		if response.StatusCode != e.status || !strings.Contains(string(answer), e.answer) {
 			t.Errorf("%s %.50s gave %s %s; want %d and %s", e.request, e.body, response.Status, answer, e.status, e.answer)
 		}
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

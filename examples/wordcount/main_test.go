@@ -17,21 +17,15 @@ import (
 	"unicode"
 
 	"github.com/troupe-go/troupe/examples/internal/exampletest"
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // sequential is the plain count that the program must match.
 func sequential(t *testing.T, root string) map[string]int {
 	totals := map[string]int{}
-	check(t, filepath.WalkDir(root, func(path string, entry os.DirEntry, err error) error {
+	assert.OK(t, filepath.WalkDir(root, func(path string, entry os.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -60,11 +54,11 @@ func oddTree(t *testing.T) string {
 		"mixed": mixed.String(), "endless": "before " + strings.Repeat("世", batchSize) + " after",
 		"edge": strings.Repeat("x", maxWord) + " " + strings.Repeat("y", maxWord+1),
 	} {
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		assert.OK(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	check(t, os.Symlink(dir, filepath.Join(dir, "loop")))
-	check(t, os.Symlink("nowhere", filepath.Join(dir, "dangling")))
-	check(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
+	assert.OK(t, os.Symlink(dir, filepath.Join(dir, "loop")))
+	assert.OK(t, os.Symlink("nowhere", filepath.Join(dir, "dangling")))
+	assert.OK(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
 	return dir
 }
 
@@ -78,12 +72,12 @@ func wantEmpty(t *testing.T, home string) {
 func TestMatchesASequentialCount(t *testing.T) {
 	t.Parallel()
 	source, err := findRoot(t.Context(), nil)
-	check(t, err)
+	assert.OK(t, err)
 	for name, dir := range map[string]string{"source": filepath.Join(source, "encoding"), "odd": oddTree(t), "empty": t.TempDir()} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			home, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
-			check(t, os.Symlink(dir, link))
+			assert.OK(t, os.Symlink(dir, link))
 			cmd := exampletest.Command(t, home, "-top", "1000000", link)
 			var stderr strings.Builder
 			cmd.Stderr = &stderr
@@ -122,12 +116,12 @@ func TestBadArguments(t *testing.T) {
 func TestUnreadableFileSpoilsNoOther(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, "good"), []byte("counted"), 0o600))
+	assert.OK(t, os.WriteFile(filepath.Join(dir, "good"), []byte("counted"), 0o600))
 	// A path past the system's limit cannot be opened, even by root.
 	root, err := os.OpenRoot(dir)
-	check(t, err)
+	assert.OK(t, err)
 	defer root.Close()
-	check(t, root.MkdirAll(strings.Repeat(strings.Repeat("d", 200)+"/", 25), 0o700))
+	assert.OK(t, root.MkdirAll(strings.Repeat(strings.Repeat("d", 200)+"/", 25), 0o700))
 	out, err := exampletest.Command(t, t.TempDir(), dir).CombinedOutput()
 	if err == nil || !bytes.Contains(out, []byte("1  counted")) || !bytes.Contains(out, []byte("could not be read")) {
 		t.Errorf("%v: %s", err, out)
@@ -139,16 +133,16 @@ func TestLeavesNothingBehind(t *testing.T) {
 	// A sparse file that takes far longer to count than the test waits.
 	dir := t.TempDir()
 	huge := filepath.Join(dir, "huge")
-	check(t, os.WriteFile(huge, bytes.Repeat([]byte("word "), sniffSize), 0o600))
-	check(t, os.Truncate(huge, 100<<30))
+	assert.OK(t, os.WriteFile(huge, bytes.Repeat([]byte("word "), sniffSize), 0o600))
+	assert.OK(t, os.Truncate(huge, 100<<30))
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		t.Run(sig.String(), func(t *testing.T) {
 			home := t.TempDir()
 			cmd := exampletest.Command(t, home, dir)
 			cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 			pipe, err := cmd.StderrPipe()
-			check(t, err)
-			check(t, cmd.Start())
+			assert.OK(t, err)
+			assert.OK(t, cmd.Start())
 			stderr := bufio.NewReader(pipe)
 			if line, err := stderr.ReadString('\n'); err != nil {
 				t.Fatalf("%q: %v", line, err)
@@ -157,9 +151,9 @@ func TestLeavesNothingBehind(t *testing.T) {
 			if sig == syscall.SIGINT {
 				target = -target // a terminal signals the whole group
 			}
-			check(t, syscall.Kill(target, sig))
+			assert.OK(t, syscall.Kill(target, sig))
 			rest, err := io.ReadAll(stderr) // every worker holds the pipe until it ends
-			check(t, err)
+			assert.OK(t, err)
 			if _ = cmd.Wait(); sig == syscall.SIGINT && (cmd.ProcessState.ExitCode() != 130 || !bytes.Contains(rest, []byte("interrupted"))) {
 				t.Errorf("%v: %s", cmd.ProcessState, rest)
 			}

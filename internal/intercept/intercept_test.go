@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/intercept"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
@@ -44,7 +45,7 @@ func (l logger) Run(ctx context.Context, op troupe.Operation, baggage map[string
 func TestOrder(t *testing.T) {
 	var log []string
 	c := intercept.Chain{Node: "n", All: []troupe.Interceptor{logger{"a", &log}, logger{"b", &log}}}
-	err := c.Run(t.Context(), "task", "f", must(c.Send(t.Context(), "task", "f")), func(context.Context) error {
+	err := c.Run(t.Context(), "task", "f", assert.Must(c.Send(t.Context(), "task", "f")), func(context.Context) error {
 		log = append(log, "body")
 		return nil
 	})
@@ -136,13 +137,6 @@ var (
 	}, tasks.RetryErrors(2), tasks.Backoff(1))
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // start returns three nodes with one CPU each, of which n1 has no interceptor.
 func start(t *testing.T) *troupe.Node {
 	t.Parallel()
@@ -167,9 +161,9 @@ func TestBaggageGoesWithEveryArgument(t *testing.T) {
 	for _, on := range []string{"n0", "n2"} {
 		for _, size := range []int{1, 1 << 20} {
 			data, want := make([]byte, size), fmt.Sprint("ann ", size)
-			ref := must(objects.Put(ctx, node, data))
+			ref := assert.Must(objects.Put(ctx, node, data))
 			for _, durable := range []bool{false, true} {
-				h := must(Clerk.Spawn(ctx, node, durable, actors.On(on), actors.Named(fmt.Sprint(on, size, durable))))
+				h := assert.Must(Clerk.Spawn(ctx, node, durable, actors.On(on), actors.Named(fmt.Sprint(on, size, durable))))
 				expect(t, want+" #1")(Serve.Call(ctx, h, data))
 				expect(t, want+" #2")(Serve.Go(ctx, h, data).Get(ctx))
 				expect(t, want+" #3")(Serve.Then(ctx, h, ref).Get(ctx))
@@ -186,20 +180,20 @@ func TestBaggageGoesWithEveryArgument(t *testing.T) {
 func TestWrappedContextKeepsItsPowers(t *testing.T) {
 	node, ctx := start(t), as(t.Context(), "ann")
 	expect(t, "ann 0")(Relay.Go(ctx, node, "n2", tasks.On("n2")).Get(ctx)) // the parent must give back the only CPU
-	if _, err := Loop.Call(ctx, must(Clerk.Spawn(ctx, node, false))); !errors.Is(err, actors.ErrCycle) {
+	if _, err := Loop.Call(ctx, assert.Must(Clerk.Spawn(ctx, node, false))); !errors.Is(err, actors.ErrCycle) {
 		t.Errorf("a call to itself: %v", err)
 	}
 }
 
 func TestNodeWithoutInterceptors(t *testing.T) {
 	node, ctx := start(t), as(t.Context(), "banned")
-	expect(t, " 0 #1")(Serve.Call(ctx, must(Clerk.Spawn(ctx, node, false, actors.On("n1"))), nil))
+	expect(t, " 0 #1")(Serve.Call(ctx, assert.Must(Clerk.Spawn(ctx, node, false, actors.On("n1"))), nil))
 	expect(t, " 0")(Relay.Go(ctx, node, "n2", tasks.On("n1")).Get(ctx))
 }
 
 func TestRefusalAndLimit(t *testing.T) {
 	node, ctx := start(t), t.Context()
-	h, ref := must(Clerk.Spawn(ctx, node, false, actors.On("n2"))), must(objects.Put(ctx, node, []byte{1}))
+	h, ref := assert.Must(Clerk.Spawn(ctx, node, false, actors.On("n2"))), assert.Must(objects.Put(ctx, node, []byte{1}))
 	for name, want := range map[string]error{"banned": errors.ErrUnsupported, strings.Repeat("x", intercept.MaxBaggage): troupe.ErrTooLarge} {
 		ctx := as(ctx, name)
 		_, call := Open.Call(ctx, h, ref)

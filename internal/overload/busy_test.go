@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -48,7 +49,7 @@ var (
 	Spin    = actors.Command(Spinner, "spin", func(_ *struct{}, _ ctx, s spin) error { s.run(); return nil })
 	// Doze waits for a ref before it spins.
 	Doze = actors.Command(Spinner, "doze", func(_ *struct{}, ctx ctx, d doze) error {
-		err := errOf(d.For.Get(ctx))
+		err := assert.ErrOf(d.For.Get(ctx))
 		d.Then.run()
 		return err
 	})
@@ -69,7 +70,7 @@ var (
 		defer alarm.Release()
 		var wg sync.WaitGroup
 		for i := range failures {
-			h := must(Spinner.Spawn(ctx, node, struct{}{}))
+			h := assert.Must(Spinner.Spawn(ctx, node, struct{}{}))
 			wg.Go(func() {
 				defer h.Release()
 				for failures[i] == nil && time.Now().Before(one.End) {
@@ -86,7 +87,7 @@ var (
 					case "woken-tasks":
 						r = Wake.Go(ctx, node, one, tasks.On(node.Name()))
 					}
-					failures[i] = errOf(r.Get(ctx))
+					failures[i] = assert.ErrOf(r.Get(ctx))
 					r.Release()
 				}
 			})

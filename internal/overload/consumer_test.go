@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 )
@@ -85,7 +86,7 @@ func (s *sink) fetch(ctx ctx, r objects.Ref[item]) error {
 	if err != nil {
 		return err
 	}
-	return errOf(s.take(ctx, it))
+	return assert.ErrOf(s.take(ctx, it))
 }
 
 func generate(_ ctx, f flood, yield func(item) error) error {

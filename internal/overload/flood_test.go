@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -30,13 +32,13 @@ type scenario struct {
 func (s scenario) run(t *testing.T, w *world) {
 	p := pick(s.short, s.long)
 	f := flood{s.way, p.count, s.size, p.rate}
-	must(0, Prepare.Call(w.ctx, w.producer, f))
-	must(0, Prepare.Call(w.ctx, w.consumer, f))
+	assert.Must(0, Prepare.Call(w.ctx, w.producer, f))
+	assert.Must(0, Prepare.Call(w.ctx, w.consumer, f))
 	out, err := Flood.Call(w.ctx, w.producer, f)
 	if w.expectNoDeath(t); err != nil {
 		t.Fatal(err)
 	}
-	here, there := must(Progress.Call(w.ctx, w.producer, true)), must(Progress.Call(w.ctx, w.consumer, true))
+	here, there := assert.Must(Progress.Call(w.ctx, w.producer, true)), assert.Must(Progress.Call(w.ctx, w.consumer, true))
 	t.Logf("%+v, and peaks of %d and %d MiB by the end", out, here.Peak, there.Peak)
 	if s.way == "local-tell" {
 		there = here
@@ -53,7 +55,7 @@ func (s scenario) run(t *testing.T, w *world) {
 		if *long && peaks[3] > peaks[1]+peaks[1]/4+32+kept/2 {
 			t.Errorf("memory did not level off: %v MiB", peaks)
 		}
-		if !*long && !underRace() && peaks[3] > 320+kept {
+		if !*long && !nodetest.Race() && peaks[3] > 320+kept {
 			t.Errorf("memory reached %d MiB", peaks[3])
 		}
 	}

@@ -15,6 +15,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -26,24 +28,9 @@ const kib, mib = 1 << 10, 1 << 20
 type ctx = context.Context
 
 func TestMain(m *testing.M) {
-	testproc.Main(func(ctx ctx) (*troupe.Node, error) {
-		cfg, err := troupe.ConfigFromEnv()
-		if err != nil {
-			return nil, err
-		}
-		return troupe.Start(ctx, cfg)
-	})
+	testproc.Main(nodetest.FromEnv)
 	os.Exit(m.Run())
 }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func errOf[T any](_ T, err error) error { return err }
 
 // pick returns the figure for this form of the tests.
 func pick[T any](short, ifLong T) T {
@@ -53,15 +40,10 @@ func pick[T any](short, ifLong T) T {
 	return short
 }
 
-func underRace() bool {
-	info, _ := debug.ReadBuildInfo()
-	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
-
 // peak returns the most resident memory that the process has had since resetPeak, in MiB.
 func peak() int {
-	_, rest, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), "VmHWM:")
-	return must(strconv.Atoi(strings.Fields(rest)[0])) / kib
+	_, rest, _ := strings.Cut(string(assert.Must(os.ReadFile("/proc/self/status"))), "VmHWM:")
+	return assert.Must(strconv.Atoi(strings.Fields(rest)[0])) / kib
 }
 
 func resetPeak() error {
@@ -101,7 +83,7 @@ func start(t *testing.T, arrangement troupetest.Option, env ...string) *world {
 	w.ctx, cancel = context.WithTimeout(t.Context(), pick(3*time.Minute, time.Hour))
 	t.Cleanup(cancel)
 	spawn := func(node string) actors.Handle[*agent] {
-		return must(Agent.Spawn(w.ctx, w.node, struct{}{}, actors.On(node), actors.Named(node)))
+		return assert.Must(Agent.Spawn(w.ctx, w.node, struct{}{}, actors.On(node), actors.Named(node)))
 	}
 	child := func(name string) actors.Handle[*agent] {
 		p := testproc.Start(t, append(env, "TROUPE_NAME="+name)...)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -36,7 +38,7 @@ var (
 			for range width {
 				wg.Go(func() {
 					for n := range count / 4 / width {
-						must(objects.Put(context.Background(), node, n))
+						assert.Must(objects.Put(context.Background(), node, n))
 					}
 				})
 			}
@@ -51,8 +53,8 @@ var (
 func (w *world) expectPeaks(t *testing.T, limit int) {
 	t.Helper()
 	for _, h := range []actors.Handle[*agent]{w.producer, w.consumer} {
-		peak := must(Progress.Call(w.ctx, h, true)).Peak
-		if t.Logf("%v: %d MiB", h, peak); peak > limit && !underRace() {
+		peak := assert.Must(Progress.Call(w.ctx, h, true)).Peak
+		if t.Logf("%v: %d MiB", h, peak); peak > limit && !nodetest.Race() {
 			t.Errorf("want at most %d", limit)
 		}
 	}
@@ -60,8 +62,8 @@ func (w *world) expectPeaks(t *testing.T, limit int) {
 
 func TestSplitsSmallResultsStayWithinObjectMemory(t *testing.T) {
 	w, f := start(t, troupetest.Durable(), lowLimits...), flood{Count: pick(6000, 60_000), Size: 30 * kib}
-	must(0, Prepare.Call(w.ctx, w.consumer, f))
-	must(Progress.Call(w.ctx, w.consumer, true))
+	assert.Must(0, Prepare.Call(w.ctx, w.consumer, f))
+	assert.Must(Progress.Call(w.ctx, w.consumer, true))
 	if err := Scatter.Call(w.ctx, w.producer, f); err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +76,7 @@ func TestDroppedRefsAreFreedAsFastAsTheyAreMade(t *testing.T) {
 	}
 	const count = 20_000_000
 	w := start(t, troupetest.Durable())
-	most := must(Litter.Call(w.ctx, w.producer, count))
+	most := assert.Must(Litter.Call(w.ctx, w.producer, count))
 	if t.Logf("%d objects at most", most); most > count/10 {
 		t.Errorf("want a small part of the %d that were put", count)
 	}
@@ -88,10 +90,10 @@ func TestValuesMakeWayForTheRecordsOfOthers(t *testing.T) {
 	ctx, release := objects.Scope(t.Context())
 	defer release()
 	for n := range limit / 2 / 250 {
-		must(objects.Put(ctx, node, n))
+		assert.Must(objects.Put(ctx, node, n))
 	}
 	for range 12 {
-		must(objects.Put(ctx, node, make([]byte, mib)))
+		assert.Must(objects.Put(ctx, node, make([]byte, mib)))
 	}
 	if s := node.Stats().Objects.Store; s.Memory > limit/2 {
 		t.Errorf("values have %d bytes, though records take half of the %d", s.Memory, limit)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 )
 
@@ -111,10 +112,10 @@ func (p *producer) run(out *outcome) error {
 		at = "producer"
 	}
 	durable := p.Way == "durable-tell" || p.Way == "durable-call"
-	far := must(Agent.Lookup(p.ctx, p.node, at))
-	p.sink = must(Sink.Spawn(p.ctx, p.node, durable, actors.On(at), actors.Named(fmt.Sprint(p.flood))))
+	far := assert.Must(Agent.Lookup(p.ctx, p.node, at))
+	p.sink = assert.Must(Sink.Spawn(p.ctx, p.node, durable, actors.On(at), actors.Named(fmt.Sprint(p.flood))))
 	if p.Way == "task-stream" || p.Way == "actor-stream" {
-		must(Progress.Call(p.ctx, far, true))
+		assert.Must(Progress.Call(p.ctx, far, true))
 		var stream objects.Stream[item]
 		if p.Way == "task-stream" {
 			stream = Generate.Go(p.ctx, p.node, p.flood)
@@ -132,7 +133,7 @@ func (p *producer) run(out *outcome) error {
 			return err
 		}
 		if quarter := p.Count / 4; n%quarter == 0 {
-			now := must(Progress.Call(p.ctx, far, n == p.Count))
+			now := assert.Must(Progress.Call(p.ctx, far, n == p.Count))
 			out.Backlog = max(out.Backlog, n-now.Taken, now.Taken-n)
 			out.Producer[n/quarter-1], out.Consumer[n/quarter-1] = peak(), now.Peak
 		}
@@ -163,7 +164,7 @@ func (p *producer) finish(far actors.Handle[*agent]) error {
 	// Nothing else tells of work whose refs were dropped. Stats is slow while there is much.
 	for taken := -1; ; time.Sleep(5 * time.Millisecond) {
 		before := taken
-		if taken = must(Progress.Call(p.ctx, far, true)).Taken; taken == before && p.node.Stats().Work.Pending == 0 {
+		if taken = assert.Must(Progress.Call(p.ctx, far, true)).Taken; taken == before && p.node.Stats().Work.Pending == 0 {
 			break
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 	"github.com/troupe-go/troupe/troupetest"
@@ -40,7 +41,7 @@ func goes(t *testing.T, test func(t *testing.T, w *world, end func())) {
 	t.Run("closed", func(t *testing.T) {
 		w := start(t)
 		node := w.ours("first", steady)
-		test(t, w, func() { check(t, node.Close()) })
+		test(t, w, func() { assert.OK(t, node.Close()) })
 	})
 	t.Run("crashed", func(t *testing.T) {
 		w := start(t)
@@ -65,16 +66,16 @@ func (r resident[T]) ask(ctx context.Context, h actors.Handle[*shown]) (string, 
 func TestActorRestartsOnlyWhereItsArgumentFits(t *testing.T) {
 	goes(t, func(t *testing.T, w *world, end func()) {
 		first := actors.On("first")
-		old := must(narrowHere.Spawn(w.ctx, w.here, narrow{"Ann", 7}, first, actors.Named("old")))
-		unset := must(wideHere.Spawn(w.ctx, w.here, wide{Name: "Ann"}, first, actors.Named("unset")))
+		old := assert.Must(narrowHere.Spawn(w.ctx, w.here, narrow{"Ann", 7}, first, actors.Named("old")))
+		unset := assert.Must(wideHere.Spawn(w.ctx, w.here, wide{Name: "Ann"}, first, actors.Named("unset")))
 		var set []actors.Handle[*shown]
 		for i := range 8 {
-			set = append(set, must(wideHere.Spawn(w.ctx, w.here, wide{Email: "a@b"}, first, actors.Named(fmt.Sprint("set", i)))))
+			set = append(set, assert.Must(wideHere.Spawn(w.ctx, w.here, wide{Email: "a@b"}, first, actors.Named(fmt.Sprint("set", i)))))
 		}
 		p := w.theirs("theirs")
 		end()
-		equal(t, "old to new", must(narrowHere.ask(w.ctx, old)), "theirs "+show(wide{Name: "Ann", Age: 7}))
-		equal(t, "new to old", must(wideHere.ask(w.ctx, unset)), "theirs "+show(narrow{Name: "Ann"}))
+		assert.Equal(t, "old to new", assert.Must(narrowHere.ask(w.ctx, old)), "theirs "+show(wide{Name: "Ann", Age: 7}))
+		assert.Equal(t, "new to old", assert.Must(wideHere.ask(w.ctx, unset)), "theirs "+show(narrow{Name: "Ann"}))
 
 		for ev := range set[0].Watch(w.ctx) {
 			wantErr(t, "why it waits", ev.Cause, troupe.ErrMismatch, `"Email"`, `"theirs"`)
@@ -82,8 +83,8 @@ func TestActorRestartsOnlyWhereItsArgumentFits(t *testing.T) {
 		}
 		w.ours("second", steady)
 		for _, h := range set {
-			equal(t, "once a node can read it", must(wideHere.ask(w.ctx, h)), "second "+show(wide{Email: "a@b"}))
-			check(t, h.Stop(w.ctx))
+			assert.Equal(t, "once a node can read it", assert.Must(wideHere.ask(w.ctx, h)), "second "+show(wide{Email: "a@b"}))
+			assert.OK(t, h.Stop(w.ctx))
 		}
 		w.quit(p)
 	})
@@ -93,19 +94,19 @@ func TestActorThatNoReleaseCanRestartSaysWhyAndCanBeStopped(t *testing.T) {
 	w := start(t)
 	first, p := w.ours("first", steady), w.theirs("theirs")
 	caller := w.Add(func(cfg *troupe.Config) { cfg.Client, cfg.Lease = true, time.Second }) // it waits for three of those
-	unfit := must(wideHere.Spawn(w.ctx, caller, wide{Email: "a@b"}, actors.On("first"), actors.Named("unfit")))
-	stopped := must(wideHere.Spawn(w.ctx, caller, wide{Email: "a@b"}, actors.On("first"), actors.Named("stopped")))
-	removed := must(addedType.Spawn(w.ctx, caller, "", actors.On("first"), actors.Named("removed"), actors.Restarts(1)))
-	check(t, first.Close())
+	unfit := assert.Must(wideHere.Spawn(w.ctx, caller, wide{Email: "a@b"}, actors.On("first"), actors.Named("unfit")))
+	stopped := assert.Must(wideHere.Spawn(w.ctx, caller, wide{Email: "a@b"}, actors.On("first"), actors.Named("stopped")))
+	removed := assert.Must(addedType.Spawn(w.ctx, caller, "", actors.On("first"), actors.Named("removed"), actors.Restarts(1)))
+	assert.OK(t, first.Close())
 	ended := make(chan error)
 	go func() { ended <- stopped.Stop(w.ctx) }()
 	go func() { ended <- removed.Kill(w.ctx) }()
-	err := errOf(wideHere.ask(w.ctx, unfit))
+	err := assert.ErrOf(wideHere.ask(w.ctx, unfit))
 	wantErr(t, "a call", err, troupe.ErrMismatch, `"Email"`)
 	wantErr(t, "a call", err, troupe.ErrNoNode)
-	check(t, errors.Join(<-ended, <-ended))
+	assert.OK(t, errors.Join(<-ended, <-ended))
 	for _, name := range []string{"stopped", "removed"} {
-		check(t, errOf(wideHere.Spawn(w.ctx, w.here, wide{}, actorThere, actors.Named(name))))
+		assert.OK(t, assert.ErrOf(wideHere.Spawn(w.ctx, w.here, wide{}, actorThere, actors.Named(name))))
 	}
 	w.quit(p)
 }
@@ -168,19 +169,19 @@ func TestDurableStateFailsOverToAnotherReleaseOrIsLeftAlone(t *testing.T) {
 		const keys = 6 // so that some rank each node first
 		handles := make([][]actors.Handle[*book], len(cases))
 		for i, c := range cases {
-			handles[i] = append(handles[i], must(c.Spawn(w.ctx, w.here, "", actors.On("first"), actors.Named(fmt.Sprint(i)))))
+			handles[i] = append(handles[i], assert.Must(c.Spawn(w.ctx, w.here, "", actors.On("first"), actors.Named(fmt.Sprint(i)))))
 			for key := range keys {
 				handles[i] = append(handles[i], actors.Keyed(c.Type, w.here, fmt.Sprint(i, key)))
 			}
 			for _, h := range handles[i] {
-				must(c.add.Call(w.ctx, h, c.first))
+				assert.Must(c.add.Call(w.ctx, h, c.first))
 			}
 		}
 		p := w.theirs("theirs")
 		end()
 		for i, c := range cases {
 			if c.kind != nil { // a caller that comes late is told too
-				troupetest.Eventually(t, "the name is free", func() bool { return errOf(c.Lookup(w.ctx, w.here, fmt.Sprint(i))) != nil })
+				troupetest.Eventually(t, "the name is free", func() bool { return assert.ErrOf(c.Lookup(w.ctx, w.here, fmt.Sprint(i))) != nil })
 			}
 			for _, h := range handles[i] {
 				if got, err := c.add.Call(w.ctx, h, 1); c.kind != nil {
@@ -195,7 +196,7 @@ func TestDurableStateFailsOverToAnotherReleaseOrIsLeftAlone(t *testing.T) {
 			if c.kind == nil {
 				continue
 			}
-			handles[i][0] = must(c.GetOrSpawn(w.ctx, w.here, fmt.Sprint(i), "", actors.On("second")))
+			handles[i][0] = assert.Must(c.GetOrSpawn(w.ctx, w.here, fmt.Sprint(i), "", actors.On("second")))
 			for _, h := range handles[i] {
 				if got, err := c.add.Call(w.ctx, h, 1); got != "second "+show(c.ours) || err != nil {
 					t.Errorf("%v, once a node can read it: got %s, %v; want %v", h, got, err, c.ours)
@@ -227,10 +228,10 @@ var (
 func lose[A, T any](w *world, f *tasks.Func[A, padded[T]], arg A, read *tasks.Func[padded[T], string]) func() (T, error) {
 	ref := f.Go(w.ctx, w.here, arg)
 	if read != nil {
-		must(read.Then(w.ctx, w.here, ref).Get(w.ctx))
+		assert.Must(read.Then(w.ctx, w.here, ref).Get(w.ctx))
 	}
 	_, _, err := objects.Wait(w.ctx, []objects.Ref[padded[T]]{ref}, 1)
-	check(w.t, err)
+	assert.OK(w.t, err)
 	return func() (T, error) {
 		defer ref.Release()
 		v, err := ref.Get(w.ctx)
@@ -249,14 +250,14 @@ func TestResultIsRebuiltByAnotherReleaseOrSaysWhyNot(t *testing.T) {
 	p := w.theirs("theirs")
 	w.Kill(first)
 
-	equal(t, "the same result", must(same()), 1)
-	equal(t, "a result of a newer type", must(older()), narrow{Name: "Ann"})
-	equal(t, "a result of an older type", must(newer()), wide{Name: "Ann"})
-	equal(t, "another value, where none was read", must(unread()), 2)
-	wantErr(t, "another value, where one was read", errOf(seen()), tasks.ErrDiverged, "new value", `"theirs"`)
-	equal(t, "another value, with AnyRun", must(either()), 2)
-	equal(t, "from an older argument", must(fits()), 1)
-	wantErr(t, "from a newer argument", errOf(unfit()), troupe.ErrMismatch, "new argument", `"Email"`)
-	wantErr(t, "with its function removed", errOf(removed()), troupe.ErrNoNode, "removed function")
+	assert.Equal(t, "the same result", assert.Must(same()), 1)
+	assert.Equal(t, "a result of a newer type", assert.Must(older()), narrow{Name: "Ann"})
+	assert.Equal(t, "a result of an older type", assert.Must(newer()), wide{Name: "Ann"})
+	assert.Equal(t, "another value, where none was read", assert.Must(unread()), 2)
+	wantErr(t, "another value, where one was read", assert.ErrOf(seen()), tasks.ErrDiverged, "new value", `"theirs"`)
+	assert.Equal(t, "another value, with AnyRun", assert.Must(either()), 2)
+	assert.Equal(t, "from an older argument", assert.Must(fits()), 1)
+	wantErr(t, "from a newer argument", assert.ErrOf(unfit()), troupe.ErrMismatch, "new argument", `"Email"`)
+	wantErr(t, "with its function removed", assert.ErrOf(removed()), troupe.ErrNoNode, "removed function")
 	w.quit(p)
 }

@@ -8,7 +8,6 @@ package versiontest
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -17,6 +16,8 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/troupetest"
 )
@@ -26,18 +27,9 @@ const otherRelease = "VERSIONTEST_OTHER_RELEASE"
 // other is whether this process plays the release that the tests do not run in.
 var other = os.Getenv(otherRelease) != ""
 
-func TestMain(m *testing.M) {
-	testproc.Main(func(ctx context.Context) (*troupe.Node, error) {
-		return troupe.Start(ctx, must(troupe.ConfigFromEnv()))
-	})
-	_ = flag.Set("test.parallel", "12") // several tests wait for a lease
-	m.Run()
-}
+func TestMain(m *testing.M) { nodetest.Main(m, 12) }
 
-const (
-	steady = 30 * time.Second // a lease or a timeout that no loaded machine outlasts
-	brief  = 2 * time.Second  // one that a test waits out
-)
+const steady, brief = nodetest.Steady, nodetest.Brief
 
 // world is a cluster whose first node is a Client of the test's release.
 type world struct {
@@ -50,15 +42,13 @@ type world struct {
 func start(t *testing.T, configure ...func(*troupe.Config)) *world {
 	t.Helper()
 	t.Parallel()
-	c := troupetest.Start(t, 1, troupetest.Durable(), troupetest.Configure(func(i int, cfg *troupe.Config) {
-		cfg.Lease, cfg.LinkTimeout, cfg.Client = steady, steady/3, i == 0
+	c := nodetest.Alone.Start(t, troupetest.Durable(), troupetest.Configure(func(i int, cfg *troupe.Config) {
+		cfg.Client = i == 0
 		for _, fn := range configure {
 			fn(cfg)
 		}
 	}))
-	ctx, cancel := context.WithTimeout(t.Context(), steady)
-	t.Cleanup(cancel)
-	return &world{c, t, ctx, c.Node(0)}
+	return &world{c, t, nodetest.Within(t, steady), c.Node(0)}
 }
 
 // theirs starts a process of the other release, and waits until the first node knows it.
@@ -86,30 +76,7 @@ func (w *world) meet(name string) {
 func (w *world) quit(p *testproc.Process) {
 	w.t.Helper()
 	p.Terminate()
-	check(w.t, errOf(p.Wait()))
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func errOf[T any](_ T, err error) error { return err }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
+	assert.OK(w.t, assert.ErrOf(p.Wait()))
 }
 
 // wantErr checks that err matches kind, and mentions each of texts.

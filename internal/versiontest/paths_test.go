@@ -10,13 +10,14 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 )
 
 // show stands for a value in a form that both releases have.
 func show(v any) string {
-	text := must(json.Marshal(v))
+	text := assert.Must(json.Marshal(v))
 	if len(text) > 200 {
 		return fmt.Sprintf("%x", sha256.Sum256(text))
 	}
@@ -113,9 +114,9 @@ var (
 
 // send has v go to the other release in every way.
 func (e *ends[T]) send(ctx context.Context, here *troupe.Node, v T, saw seen) {
-	h := must(e.plain.Spawn(ctx, here, 0, actorThere))
+	h := assert.Must(e.plain.Spawn(ctx, here, 0, actorThere))
 	defer h.Release()
-	ref, durable := must(objects.Put(ctx, here, v)), must(objects.Put(ctx, here, v, objects.Durable()))
+	ref, durable := assert.Must(objects.Put(ctx, here, v)), assert.Must(objects.Put(ctx, here, v, objects.Durable()))
 	saw("Call", false)(e.take.Call(ctx, h, v))
 	saw("a method's Go", false)(e.take.Go(ctx, h, v).Get(ctx))
 	saw("a method's Then", false)(e.take.Then(ctx, h, ref).Get(ctx))
@@ -138,7 +139,7 @@ func (e *ends[T]) send(ctx context.Context, here *troupe.Node, v T, saw seen) {
 
 // fetch has the other release's sample come here in every way.
 func (e *ends[T]) fetch(ctx context.Context, here *troupe.Node, saw seen) {
-	h := must(e.plain.Spawn(ctx, here, 0, actorThere))
+	h := assert.Must(e.plain.Spawn(ctx, here, 0, actorThere))
 	defer h.Release()
 	saw("Call's result", false)(showing(e.give.Call(ctx, h)))
 	saw("a method's ref", false)(showing(e.give.Go(ctx, h).Get(ctx)))
@@ -155,11 +156,11 @@ func (e *ends[T]) fetch(ctx context.Context, here *troupe.Node, saw seen) {
 	}
 	saw("a task's item", false)(showing(only(ctx, e.giveItems.Go(ctx, here, 0, taskThere))))
 	for r, err := range e.giveItems.Go(ctx, here, 0, taskThere).Refs(ctx) {
-		saw("a ref to an item", false)(showing(must(r, err).Get(ctx)))
+		saw("a ref to an item", false)(showing(assert.Must(r, err).Get(ctx)))
 	}
 	saw("a part of a Split", false)(showing(e.giveItems.Split(ctx, here, 0, 1, taskThere)[0].Get(ctx)))
 	for way, durable := range map[string]bool{"an object": false, "a durable object": true} {
-		ref := must(e.put.Go(ctx, here, durable, taskThere).Get(ctx))
+		ref := assert.Must(e.put.Go(ctx, here, durable, taskThere).Get(ctx))
 		saw("Get of "+way, true)(showing(ref.Get(ctx)))
 		saw("View of "+way, true)(view(ctx, ref))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 	"github.com/troupe-go/troupe/tasks"
 )
@@ -35,15 +36,17 @@ var shapes = map[string]func(name string) []use{
 	"Method": func(name string) []use {
 		op := actors.Method(Tally, name, func(s *tally, _ context.Context, _ narrow) (narrow, error) { s.runs++; return narrow{}, nil })
 		return []use{
-			func(ctx context.Context, h actors.Handle[*tally]) error { return errOf(op.Call(ctx, h, narrow{})) },
 			func(ctx context.Context, h actors.Handle[*tally]) error {
-				return errOf(op.Go(ctx, h, narrow{}).Get(ctx))
+				return assert.ErrOf(op.Call(ctx, h, narrow{}))
+			},
+			func(ctx context.Context, h actors.Handle[*tally]) error {
+				return assert.ErrOf(op.Go(ctx, h, narrow{}).Get(ctx))
 			},
 		}
 	},
 	"Query": func(name string) []use {
 		op := actors.Query(Tally, name, func(s *tally, _ context.Context) (narrow, error) { s.runs++; return narrow{}, nil })
-		return []use{func(ctx context.Context, h actors.Handle[*tally]) error { return errOf(op.Call(ctx, h)) }}
+		return []use{func(ctx context.Context, h actors.Handle[*tally]) error { return assert.ErrOf(op.Call(ctx, h)) }}
 	},
 	"Command": func(name string) []use {
 		op := actors.Command(Tally, name, func(s *tally, _ context.Context, _ narrow) error { s.runs++; return nil })
@@ -59,7 +62,7 @@ var shapes = map[string]func(name string) []use{
 			return yield(narrow{})
 		})
 		return []use{func(ctx context.Context, h actors.Handle[*tally]) error {
-			return errOf(only(ctx, op.Go(ctx, h, narrow{})))
+			return assert.ErrOf(only(ctx, op.Go(ctx, h, narrow{})))
 		}}
 	},
 }
@@ -91,13 +94,13 @@ var renamedMethod = shapes["Signal"](pick("our name", "their name"))[0]
 func TestMethodOfAnotherShapeOrNameIsRefusedBeforeItRuns(t *testing.T) {
 	w := start(t)
 	p := w.theirs("theirs")
-	h, runs := must(Tally.Spawn(w.ctx, w.here, 0, actorThere)), 0
+	h, runs := assert.Must(Tally.Spawn(w.ctx, w.here, 0, actorThere)), 0
 	for pair, uses := range reshaped {
 		for _, use := range uses {
 			ctx, cancel := context.WithTimeout(w.ctx, steady/10)
 			err := use(ctx, h)
 			if cancel(); pair[0] == pair[1] {
-				check(t, err)
+				assert.OK(t, err)
 				runs++
 				continue
 			}
@@ -106,8 +109,8 @@ func TestMethodOfAnotherShapeOrNameIsRefusedBeforeItRuns(t *testing.T) {
 		}
 	}
 	wantErr(t, "a renamed method", renamedMethod(w.ctx, h), actors.ErrUnknownMethod, "our name", "their name")
-	equal(t, "the methods that ran", must(Runs.Call(w.ctx, h)), runs)
-	check(t, h.Stop(w.ctx))
+	assert.Equal(t, "the methods that ran", assert.Must(Runs.Call(w.ctx, h)), runs)
+	assert.OK(t, h.Stop(w.ctx))
 	w.quit(p)
 }
 
@@ -144,10 +147,10 @@ func init() {
 func TestTaskOfAnotherShapeIsRefused(t *testing.T) {
 	w := start(t)
 	p := w.theirs("theirs")
-	wantErr(t, "Go", errOf(plainHere.Go(w.ctx, w.here, 0).Get(w.ctx)), troupe.ErrMismatch, "plain here", "yields items")
-	wantErr(t, "a stream", errOf(only(w.ctx, streamHere.Go(w.ctx, w.here, 0))), troupe.ErrMismatch, "stream here", "yields items")
+	wantErr(t, "Go", assert.ErrOf(plainHere.Go(w.ctx, w.here, 0).Get(w.ctx)), troupe.ErrMismatch, "plain here", "yields items")
+	wantErr(t, "a stream", assert.ErrOf(only(w.ctx, streamHere.Go(w.ctx, w.here, 0))), troupe.ErrMismatch, "stream here", "yields items")
 	for _, part := range streamHere.Split(w.ctx, w.here, 0, 2) {
-		wantErr(t, "Split", errOf(part.Get(w.ctx)), troupe.ErrMismatch, "stream here", "yields items")
+		wantErr(t, "Split", assert.ErrOf(part.Get(w.ctx)), troupe.ErrMismatch, "stream here", "yields items")
 	}
 	w.quit(p)
 }
@@ -155,18 +158,18 @@ func TestTaskOfAnotherShapeIsRefused(t *testing.T) {
 func TestWorkGoesOnlyToTheReleaseThatHasItsCode(t *testing.T) {
 	w := start(t, func(cfg *troupe.Config) { cfg.PlacementTimeout = 100 * time.Millisecond })
 	p := w.theirs("theirs")
-	wantErr(t, "a task", errOf(addedTask.Go(w.ctx, w.here, 0).Get(w.ctx)), troupe.ErrNoNode, "added task", `"theirs" has no code`)
-	wantErr(t, "a placed task", errOf(addedTask.Go(w.ctx, w.here, 0, taskThere).Get(w.ctx)), troupe.ErrNoNode, "added task", "no code")
-	wantErr(t, "a placed actor", errOf(addedType.Spawn(w.ctx, w.here, "", actorThere)), troupe.ErrNoNode, "added type", "no code")
+	wantErr(t, "a task", assert.ErrOf(addedTask.Go(w.ctx, w.here, 0).Get(w.ctx)), troupe.ErrNoNode, "added task", `"theirs" has no code`)
+	wantErr(t, "a placed task", assert.ErrOf(addedTask.Go(w.ctx, w.here, 0, taskThere).Get(w.ctx)), troupe.ErrNoNode, "added task", "no code")
+	wantErr(t, "a placed actor", assert.ErrOf(addedType.Spawn(w.ctx, w.here, "", actorThere)), troupe.ErrNoNode, "added type", "no code")
 	w.ours("ours", steady)
 	for i := range 16 {
 		key := fmt.Sprint(i)
-		equal(t, "an added task", must(addedTask.Go(w.ctx, w.here, 0).Get(w.ctx)), "ours")
-		equal(t, "our task", must(ourTask.Go(w.ctx, w.here, 0).Get(w.ctx)), "ours")
-		equal(t, "their task", must(theirTask.Go(w.ctx, w.here, 0).Get(w.ctx)), "theirs")
-		equal(t, "our key", must(ourPlace.Call(w.ctx, actors.Keyed(ourType, w.here, key))), "ours")
-		equal(t, "their key", must(theirPlace.Call(w.ctx, actors.Keyed(theirType, w.here, key))), "theirs")
-		equal(t, "their actor", must(theirPlace.Call(w.ctx, must(theirType.Spawn(w.ctx, w.here, "")))), "theirs")
+		assert.Equal(t, "an added task", assert.Must(addedTask.Go(w.ctx, w.here, 0).Get(w.ctx)), "ours")
+		assert.Equal(t, "our task", assert.Must(ourTask.Go(w.ctx, w.here, 0).Get(w.ctx)), "ours")
+		assert.Equal(t, "their task", assert.Must(theirTask.Go(w.ctx, w.here, 0).Get(w.ctx)), "theirs")
+		assert.Equal(t, "our key", assert.Must(ourPlace.Call(w.ctx, actors.Keyed(ourType, w.here, key))), "ours")
+		assert.Equal(t, "their key", assert.Must(theirPlace.Call(w.ctx, actors.Keyed(theirType, w.here, key))), "theirs")
+		assert.Equal(t, "their actor", assert.Must(theirPlace.Call(w.ctx, assert.Must(theirType.Spawn(w.ctx, w.here, "")))), "theirs")
 	}
 	w.quit(p)
 }
@@ -192,13 +195,13 @@ func TestRefOrHandleOfAnotherTypeIsRefused(t *testing.T) {
 	w := start(t)
 	p := w.theirs("theirs")
 	ctx, release := objects.Scope(w.ctx)
-	h := must(handleOfTwin.Go(ctx, w.here, 0).Get(ctx))
-	wantErr(t, "Call", errOf(Runs.Call(ctx, h)), actors.ErrWrongType, "twin", "tally")
-	wantErr(t, "Go", errOf(Runs.Go(ctx, h).Get(ctx)), actors.ErrWrongType, "twin", "tally")
-	check(t, h.Stop(ctx))
+	h := assert.Must(handleOfTwin.Go(ctx, w.here, 0).Get(ctx))
+	wantErr(t, "Call", assert.ErrOf(Runs.Call(ctx, h)), actors.ErrWrongType, "twin", "tally")
+	wantErr(t, "Go", assert.ErrOf(Runs.Go(ctx, h).Get(ctx)), actors.ErrWrongType, "twin", "tally")
+	assert.OK(t, h.Stop(ctx))
 	h.Release()
-	wantErr(t, "a ref for a handle", errOf(refForHandle.Go(ctx, w.here, 0).Get(ctx)), troupe.ErrMismatch, "want an actor's handle")
-	wantErr(t, "a handle for a ref", errOf(handleForRef.Go(ctx, w.here, 0).Get(ctx)), troupe.ErrMismatch, "want a ref")
+	wantErr(t, "a ref for a handle", assert.ErrOf(refForHandle.Go(ctx, w.here, 0).Get(ctx)), troupe.ErrMismatch, "want an actor's handle")
+	wantErr(t, "a handle for a ref", assert.ErrOf(handleForRef.Go(ctx, w.here, 0).Get(ctx)), troupe.ErrMismatch, "want a ref")
 	release()
 	w.quit(p)
 }
@@ -235,23 +238,23 @@ func as[T any](err error) (fields T, ok bool) {
 func TestErrorOfAnotherVersionKeepsItsFieldsOrSaysWhyNot(t *testing.T) {
 	w := start(t)
 	p := w.theirs("theirs")
-	fail := func(f *tasks.Func[int, int]) error { return errOf(f.Go(w.ctx, w.here, 0).Get(w.ctx)) }
+	fail := func(f *tasks.Func[int, int]) error { return assert.ErrOf(f.Go(w.ctx, w.here, 0).Get(w.ctx)) }
 	err := fail(failRenamed)
 	wantErr(t, "sentinels", err, errReworded, "renamed", "their words")
-	equal(t, "a sentinel of another name matches", errors.Is(err, errRenamed), false)
+	assert.Equal(t, "a sentinel of another name matches", errors.Is(err, errRenamed), false)
 
 	added, _ := as[wide](fail(fieldAdded))
-	equal(t, "with a field added", added, wide{Name: "Ann", Age: 7})
+	assert.Equal(t, "with a field added", added, wide{Name: "Ann", Age: 7})
 	unset, _ := as[narrow](fail(fieldUnset))
-	equal(t, "with a zero field removed", unset, narrow{Name: "Ann"})
+	assert.Equal(t, "with a zero field removed", unset, narrow{Name: "Ann"})
 
 	err = fail(fieldRenamed)
 	_, ok := as[renamed](err)
-	equal(t, "an error with a renamed field matches", ok, false)
+	assert.Equal(t, "an error with a renamed field matches", ok, false)
 	wantErr(t, "a renamed field", err, troupe.ErrMismatch, "it failed", `"Name"`)
 	err = fail(fieldRetyped)
 	_, ok = as[retyped](err)
-	equal(t, "an error with a retyped field matches", ok, false)
+	assert.Equal(t, "an error with a retyped field matches", ok, false)
 	wantErr(t, "a retyped field", err, troupe.ErrMismatch, "it failed", ".Age")
 	w.quit(p)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/objects"
 )
 
@@ -143,19 +144,19 @@ var readSpilled = func() func(*testing.T, *world) {
 		rounded := inexact.giveTask.Go(ctx, w.here, 0, taskThere)
 		var refs []objects.Ref[[]float32]
 		for range count {
-			refs = append(refs, must(objects.Put(ctx, w.here, v)), must(exact.put.Go(ctx, w.here, false, taskThere).Get(ctx)))
+			refs = append(refs, assert.Must(objects.Put(ctx, w.here, v)), assert.Must(exact.put.Go(ctx, w.here, false, taskThere).Get(ctx)))
 		}
 		if w.here.Stats().Objects.Store.Spilled == 0 {
 			t.Fatal("nothing was spilled")
 		}
 		for i, ref := range refs {
 			if i%2 == 0 {
-				equal(t, "ours, there", must(exact.view.Go(ctx, w.here, ref, taskThere).Get(ctx)), want)
+				assert.Equal(t, "ours, there", assert.Must(exact.view.Go(ctx, w.here, ref, taskThere).Get(ctx)), want)
 			} else {
-				equal(t, "theirs, here", must(view(ctx, ref)), want)
+				assert.Equal(t, "theirs, here", assert.Must(view(ctx, ref)), want)
 			}
 		}
-		wantErr(t, "a number that would be rounded", errOf(view(ctx, rounded)), troupe.ErrMismatch, "0.1")
+		wantErr(t, "a number that would be rounded", assert.ErrOf(view(ctx, rounded)), troupe.ErrMismatch, "0.1")
 	}
 }()
 

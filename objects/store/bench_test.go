@@ -1,6 +1,10 @@
 package store
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/troupe-go/troupe/internal/assert"
+)
 
 func (r *rig) copyIn(block []byte) *Blob {
 	d, err := r.Create(r.t.Context(), len(block))
@@ -14,7 +18,7 @@ func BenchmarkOpen(b *testing.B) {
 	dir := b.TempDir()
 	for b.Loop() {
 		s, err := Open(Config{Dir: dir})
-		check(b, err)
+		assert.OK(b, err)
 		s.Close()
 	}
 }
@@ -47,7 +51,7 @@ func BenchmarkSpill(b *testing.B) {
 		}
 		for _, blob := range blobs {
 			_, err := blob.Pin(b.Context())
-			check(b, err)
+			assert.OK(b, err)
 			blob.Unpin()
 		}
 		b.StopTimer()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/testproc"
 )
 
@@ -48,12 +49,12 @@ func TestSweepTakesOnlyTheDead(t *testing.T) {
 	r := newRig(t, Config{Memory: mib})
 	blobs := r.put(30, 100*kib, false)
 	r.idle()
-	check(t, os.Mkdir(r.dir+"/"+dirPrefix+"notes", 0o700))
+	assert.OK(t, os.Mkdir(r.dir+"/"+dirPrefix+"notes", 0o700))
 	live, dead := startChild(t, r.dir, mib, 100*kib), startChild(t, r.dir, mib, 100*kib)
 	dead.Kill()
 	sweep := func() string {
 		s, err := Open(Config{Dir: r.dir})
-		check(t, err)
+		assert.OK(t, err)
 		s.Close()
 		return r.names()
 	}
@@ -69,6 +70,6 @@ func TestSweepTakesOnlyTheDead(t *testing.T) {
 
 func (r *rig) names() string {
 	entries, err := os.ReadDir(r.dir)
-	check(r.t, err)
+	assert.OK(r.t, err)
 	return fmt.Sprint(entries)
 }

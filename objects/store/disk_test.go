@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestFailingDisk(t *testing.T) {
@@ -23,13 +25,13 @@ func TestFailingDisk(t *testing.T) {
 		for {
 			b, err := put(t.Context(), r.Store, 100*kib, len(blobs), false)
 			if err != nil {
-				wantError(t, err, want)
+				assert.Is(t, err, want)
 				break
 			}
 			blobs = append(blobs, b)
 		}
 		_, err := r.Create(t.Context(), 3*mib)
-		wantError(t, err, want)
+		assert.Is(t, err, want)
 		r.verify(blobs...)
 		if st := r.idle(); len(blobs) < 28 || st.Memory > st.Limit || len(filesIn(t, r.dir)) != st.Files {
 			t.Errorf("after %d blobs: %+v", len(blobs), st)
@@ -49,16 +51,16 @@ func TestValueLargerThanTheDisk(t *testing.T) {
 	}
 	r := newRig(t, Config{Memory: mib})
 	_, err := r.Create(t.Context(), math.MaxInt)
-	wantError(t, err, ErrDiskFull)
+	assert.Is(t, err, ErrDiskFull)
 	r.finish()
 }
 
 func TestOpenNamesAnUnwritableDirectory(t *testing.T) {
 	t.Parallel()
 	plain := filepath.Join(t.TempDir(), "file")
-	check(t, os.WriteFile(plain, nil, 0o600))
+	assert.OK(t, os.WriteFile(plain, nil, 0o600))
 	_, err := Open(Config{Dir: filepath.Join(plain, "below")})
-	wantError(t, err, ErrUnwritable)
+	assert.Is(t, err, ErrUnwritable)
 	if !strings.Contains(err.Error(), "below") {
 		t.Errorf("got %v", err)
 	}
@@ -86,11 +88,11 @@ func TestDamage(t *testing.T) {
 				r := newRig(t, Config{Memory: 8 * mib})
 				b := r.put(1, size, false)[0]
 				r.flush()
-				check(t, damage(filesIn(t, r.dir)[0], int64(size-1)))
+				assert.OK(t, damage(filesIn(t, r.dir)[0], int64(size-1)))
 				others := r.put(3, 300, false)
 				r.flush()
-				wantError(t, verify(t.Context(), b), ErrDamaged)
-				wantError(t, verifyChunks(b), ErrDamaged)
+				assert.Is(t, verify(t.Context(), b), ErrDamaged)
+				assert.Is(t, verifyChunks(b), ErrDamaged)
 				r.verify(others...)
 				r.finish(append(others, b)...)
 			}
@@ -103,8 +105,8 @@ func TestDamageSparesNeighboursInAFile(t *testing.T) {
 	r := newRig(t, Config{Memory: 8 * mib})
 	blobs := r.put(3, 300*kib, false)
 	r.flush()
-	check(t, os.Truncate(filesIn(t, r.dir)[0], 700*kib))
-	wantError(t, verify(t.Context(), blobs[2]), ErrDamaged)
+	assert.OK(t, os.Truncate(filesIn(t, r.dir)[0], 700*kib))
+	assert.Is(t, verify(t.Context(), blobs[2]), ErrDamaged)
 	r.verify(blobs[:2]...)
 	r.finish(blobs...)
 }
@@ -120,9 +122,9 @@ func TestAroundTheCache(t *testing.T) {
 		if refused && blobs[0].segment.direct {
 			t.Error("the write did not fall back")
 		}
-		check(t, os.Truncate(blobs[2].segment.name, mib))
+		assert.OK(t, os.Truncate(blobs[2].segment.name, mib))
 		r.verify(blobs[:2]...)
-		wantError(t, verify(t.Context(), blobs[2]), ErrDamaged)
+		assert.Is(t, verify(t.Context(), blobs[2]), ErrDamaged)
 		r.finish(blobs...)
 	}
 }

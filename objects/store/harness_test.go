@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/testproc"
 )
 
@@ -85,25 +86,11 @@ type rig struct {
 func newRig(t testing.TB, cfg Config) *rig {
 	r := &rig{t: t, dir: t.TempDir()}
 	d, err := newDirectory(r.dir)
-	check(t, err)
+	assert.OK(t, err)
 	r.faults = &faultyDisk{disk: d}
 	r.Store = newStore(cfg, r.faults)
 	t.Cleanup(r.Close)
 	return r
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t testing.TB, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got %v, want %v", err, want)
-	}
 }
 
 func needsMappings(t testing.TB) {
@@ -169,7 +156,7 @@ func (r *rig) put(count, size int, isCopy bool) (blobs []*Blob) {
 	r.t.Helper()
 	for i := range count {
 		b, err := put(r.t.Context(), r.Store, size, i+size, isCopy)
-		check(r.t, err)
+		assert.OK(r.t, err)
 		blobs = append(blobs, b)
 	}
 	return blobs
@@ -178,8 +165,8 @@ func (r *rig) put(count, size int, isCopy bool) (blobs []*Blob) {
 func (r *rig) verify(blobs ...*Blob) {
 	r.t.Helper()
 	for _, b := range blobs {
-		check(r.t, verifyChunks(b))
-		check(r.t, verify(r.t.Context(), b))
+		assert.OK(r.t, verifyChunks(b))
+		assert.OK(r.t, verify(r.t.Context(), b))
 	}
 }
 
@@ -240,7 +227,7 @@ func wantEmpty(t testing.TB, dir string) {
 }
 
 func filesIn(t testing.TB, dir string) (paths []string) {
-	check(t, filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
+	assert.OK(t, filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
 		if err == nil && !e.IsDir() {
 			paths = append(paths, path)
 		}

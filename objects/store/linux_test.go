@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 var residentMiB = flag.Int("resident", 32, "the store's size in MiB, in the test of resident memory")
@@ -29,7 +31,7 @@ func TestResidentMemory(t *testing.T) {
 			p.Kill()
 			out, _ := p.Wait()
 			peak, err := strconv.Atoi(strings.TrimSpace(out))
-			check(t, err)
+			assert.OK(t, err)
 			if peak*kib > 2*memory+100*mib {
 				t.Errorf("a store of %d MiB peaked at %d MiB", memory/mib, peak/kib)
 			}
@@ -56,7 +58,7 @@ func TestMostlyDeadFileGivesBackItsSpace(t *testing.T) {
 	}
 	st := r.idle()
 	var onDisk syscall.Stat_t
-	check(t, syscall.Stat(path, &onDisk))
+	assert.OK(t, syscall.Stat(path, &onDisk))
 	if st.Files != 1 || st.Disk > 256*kib || onDisk.Blocks*512 > 512*kib {
 		t.Errorf("%d blocks for %+v", onDisk.Blocks, st)
 	}
@@ -71,13 +73,13 @@ func TestDefaultDirectoryIsLateAndPrivate(t *testing.T) {
 	}
 	t.Setenv("XDG_CACHE_HOME", cache)
 	d, err := newDirectory("")
-	check(t, err)
+	assert.OK(t, err)
 	s := newStore(Config{Memory: mib}, d)
 	defer s.Close()
 	s.Add([]byte("small"), false)
 	wantEmpty(t, cache)
 	_, err = put(t.Context(), s, 2*mib, 0, false)
-	check(t, err)
+	assert.OK(t, err)
 	path := filesIn(t, cache)[0]
 	for path, want := range map[string]os.FileMode{path: 0o600, filepath.Dir(path): 0o700} {
 		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != want {

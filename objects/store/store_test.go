@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 	"unsafe"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestRandomUseAtTenTimesTheStore(t *testing.T) {
@@ -69,14 +71,14 @@ func TestLargerThanTheStore(t *testing.T) {
 	}
 	r.verify(b)
 	data, err := b.Pin(t.Context())
-	check(t, err)
+	assert.OK(t, err)
 	b.Free()
 	if st := r.idle(); st.Memory != 0 || !bytes.Equal(data, expected(b)) {
 		t.Errorf("a pin did not outlast Free, or took memory: %+v", st)
 	}
 	b.Unpin()
 	d, err := r.Create(t.Context(), 2*mib)
-	check(t, err)
+	assert.OK(t, err)
 	d.Discard()
 	d.Discard()
 	r.finish()
@@ -90,7 +92,7 @@ func TestEverythingPinned(t *testing.T) {
 	var views [][]byte
 	pin := func(b *Blob) {
 		data, err := b.Pin(t.Context())
-		check(t, err)
+		assert.OK(t, err)
 		blobs, views = append(blobs, b), append(views, data)
 	}
 	for _, b := range r.put(60, 100*kib+1, false) {
@@ -132,8 +134,8 @@ func TestCopiesGoFirstAndInOrderOfUse(t *testing.T) {
 	if st := r.idle(); st.Spills != 0 || st.Evictions != 2 {
 		t.Errorf("got %+v", st)
 	}
-	wantError(t, verify(t.Context(), copies[2]), ErrGone)
-	wantError(t, verifyChunks(copies[2]), ErrGone)
+	assert.Is(t, verify(t.Context(), copies[2]), ErrGone)
+	assert.Is(t, verifyChunks(copies[2]), ErrGone)
 	if copies[2].Keep() {
 		t.Error("kept a copy that is gone")
 	}
@@ -150,7 +152,7 @@ func TestSpillsBeforeFullAndOnlyOnce(t *testing.T) {
 		t.Fatalf("the oldest was not spilled: %+v", st)
 	}
 	r.flush()
-	check(t, verifyChunks(blobs[0]))
+	assert.OK(t, verifyChunks(blobs[0]))
 	var readers sync.WaitGroup
 	for range 8 {
 		readers.Go(func() {
@@ -173,7 +175,7 @@ func TestSealPaysOnlyForTheValue(t *testing.T) {
 		r := newRig(t, Config{Memory: memory})
 		for _, n := range []int{0, 300, 3 * mib} {
 			d, err := r.Create(t.Context(), 16*mib)
-			check(t, err)
+			assert.OK(t, err)
 			fill(d.Bytes()[:n], 0)
 			b := d.Seal(n, false)
 			d.Discard()
@@ -204,7 +206,7 @@ func TestAddOvershootsWhileCreateWaits(t *testing.T) {
 	}()
 	r.until(func() bool { return len(r.waiters) == 1 })
 	cancel()
-	wantError(t, <-result, context.Canceled)
+	assert.Is(t, <-result, context.Canceled)
 	close(r.faults.gate)
 	if st := r.idle(); st.Memory > st.Limit || st.Files > 10 {
 		t.Errorf("got %+v", st)
@@ -218,9 +220,9 @@ func TestClose(t *testing.T) {
 	r := newRig(t, Config{Memory: mib})
 	blobs := r.put(30, 100*kib, false)
 	data, err := blobs[0].Pin(t.Context())
-	check(t, err)
+	assert.OK(t, err)
 	d, err := r.Create(t.Context(), 2*mib)
-	check(t, err)
+	assert.OK(t, err)
 	r.Close()
 	wantEmpty(t, r.dir)
 	if !bytes.Equal(data, expected(blobs[0])) {
@@ -228,11 +230,11 @@ func TestClose(t *testing.T) {
 	}
 	blobs[0].Unpin()
 	for _, b := range append(blobs, d.Seal(len(fill(d.Bytes(), 0)), false), r.Add(data[:0], false)) {
-		wantError(t, verify(t.Context(), b), ErrClosed)
+		assert.Is(t, verify(t.Context(), b), ErrClosed)
 		b.Free()
 	}
 	_, err = r.Create(t.Context(), 1)
-	wantError(t, err, ErrClosed)
+	assert.Is(t, err, ErrClosed)
 	if st := r.Stats(); st.Memory != 0 || st.Cached != 0 {
 		t.Errorf("left over: %+v", st)
 	}
@@ -243,7 +245,7 @@ func TestWarmMemoryIsReusedThenGivenBack(t *testing.T) {
 		r := newRig(t, Config{Memory: 32 * mib})
 		address := func(size int) *byte {
 			d, err := r.Create(t.Context(), size)
-			check(t, err)
+			assert.OK(t, err)
 			defer d.Discard()
 			return &d.Bytes()[0]
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
 )
 
@@ -14,22 +15,22 @@ func TestDeletedKeyStaysDeletedThroughACrash(t *testing.T) {
 	t.Parallel()
 	srv := natstest.Run(t, func(o *server.Options) { o.JetStream, o.SyncAlways = true, true })
 	ctx, s := t.Context(), open(t, connect(t, srv.ClientURL()))
-	must(s.Swap(ctx, "older", nil, 0)) // so that the file of the others is not simply removed
+	assert.Must(s.Swap(ctx, "older", nil, 0)) // so that the file of the others is not simply removed
 	var revision uint64
 	for range 3 {
-		revision = must(s.Swap(ctx, "gone", []byte("value"), revision))
+		revision = assert.Must(s.Swap(ctx, "gone", []byte("value"), revision))
 	}
-	wantErr(t, s.Delete(ctx, "gone", revision), nil)
-	kept := must(s.Swap(ctx, "kept", []byte("second"), must(s.Swap(ctx, "kept", []byte("first"), 0))))
+	assert.Is(t, s.Delete(ctx, "gone", revision), nil)
+	kept := assert.Must(s.Swap(ctx, "kept", []byte("second"), assert.Must(s.Swap(ctx, "kept", []byte("first"), 0))))
 
 	after := natstest.Run(t, func(o *server.Options) {
 		o.JetStream, o.StoreDir = true, t.TempDir()
-		wantErr(t, os.CopyFS(o.StoreDir+"/jetstream", os.DirFS(srv.StoreDir())), nil)
+		assert.Is(t, os.CopyFS(o.StoreDir+"/jetstream", os.DirFS(srv.StoreDir())), nil)
 	})
 	s = open(t, connect(t, after.ClientURL()))
 	_, _, err := s.Get(ctx, "gone")
-	wantErr(t, err, ErrNotFound)
-	if it := must(s.Item(ctx, "kept")); it.Revision != kept || must(s.info(ctx)).State.Msgs != 2 {
-		t.Fatalf("got %+v, among %d messages", it, must(s.info(ctx)).State.Msgs)
+	assert.Is(t, err, ErrNotFound)
+	if it := assert.Must(s.Item(ctx, "kept")); it.Revision != kept || assert.Must(s.info(ctx)).State.Msgs != 2 {
+		t.Fatalf("got %+v, among %d messages", it, assert.Must(s.info(ctx)).State.Msgs)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/registry/internal/natscluster"
 	"github.com/troupe-go/troupe/transport/broker"
@@ -46,23 +47,23 @@ func TestSwapOutlasts503sAndAWriteInFlight(t *testing.T) {
 	var s *Store
 	var standIn *nats.Subscription
 	listenOn := func(subject string) {
-		cfg := must(s.info(ctx)).Config
+		cfg := assert.Must(s.info(ctx)).Config
 		cfg.Subjects = []string{subject}
-		must(s.JetStream().UpdateStream(ctx, cfg))
+		assert.Must(s.JetStream().UpdateStream(ctx, cfg))
 	}
 	inFlight := fmt.Appendf(nil, `{"error":{"code":400,"err_code":%d}}`, codeWriteInFlight)
 	afterFailure := func(context.Context) bool {
 		switch step.Add(1) {
 		case 5: // the client's own publish would have given up after three
-			standIn = must(c.NATS().Subscribe(s.subjects+"k", func(m *nats.Msg) { _ = m.Respond(inFlight) }))
+			standIn = assert.Must(c.NATS().Subscribe(s.subjects+"k", func(m *nats.Msg) { _ = m.Respond(inFlight) }))
 		case 7:
-			wantErr(t, standIn.Unsubscribe(), nil)
+			assert.Is(t, standIn.Unsubscribe(), nil)
 			listenOn(s.subjects + ">")
 		}
 		return false
 	}
-	s = must(Open(ctx, c, Config{Bucket: "b", Create: true, GiveUp: afterFailure}))
-	first := must(s.Swap(ctx, "k", nil, 0))
+	s = assert.Must(Open(ctx, c, Config{Bucket: "b", Create: true, GiveUp: afterFailure}))
+	first := assert.Must(s.Swap(ctx, "k", nil, 0))
 	listenOn("elsewhere")
 	w := s.NewWrite("k", []byte("new"), first)
 	if _, err := w.Try(ctx); !errors.Is(err, ErrStoreUnavailable) || w.InDoubt() {
@@ -76,22 +77,22 @@ func TestSwapOutlasts503sAndAWriteInFlight(t *testing.T) {
 func TestReadsUseNoReplicaAndNoConsumer(t *testing.T) {
 	t.Parallel()
 	ctx, c := t.Context(), connect(t, natstest.Start(t, true))
-	s := must(Open(ctx, c, Config{Bucket: "b", Create: true, Announce: "a", AnnounceOn: "news"}))
-	asked, changes := must(c.NATS().SubscribeSync("$JS.API.>")), make(chan Item, 1)
-	defer must(s.Watch("a.*", func(it Item) { changes <- it }))()
-	revision := must(s.Swap(ctx, "a.x", nil, 0))
+	s := assert.Must(Open(ctx, c, Config{Bucket: "b", Create: true, Announce: "a", AnnounceOn: "news"}))
+	asked, changes := assert.Must(c.NATS().SubscribeSync("$JS.API.>")), make(chan Item, 1)
+	defer assert.Must(s.Watch("a.*", func(it Item) { changes <- it }))()
+	revision := assert.Must(s.Swap(ctx, "a.x", nil, 0))
 	if it := <-changes; it.Revision != revision {
 		t.Fatalf("announced %+v", it)
 	}
-	must(s.Item(ctx, "a.x"))
-	must(s.Next(ctx, "a", 0))
-	must(s.Keys(ctx, "a"))
+	assert.Must(s.Item(ctx, "a.x"))
+	assert.Must(s.Next(ctx, "a", 0))
+	assert.Must(s.Keys(ctx, "a"))
 	for range 3 {
-		if m := must(asked.NextMsg(time.Minute)); !strings.HasPrefix(m.Subject, "$JS.API.STREAM.") {
+		if m := assert.Must(asked.NextMsg(time.Minute)); !strings.HasPrefix(m.Subject, "$JS.API.STREAM.") {
 			t.Errorf("asked %s", m.Subject)
 		}
 	}
-	if info := must(s.info(ctx)); info.Config.AllowDirect || info.State.Consumers > 0 {
+	if info := assert.Must(s.info(ctx)); info.Config.AllowDirect || info.State.Consumers > 0 {
 		t.Errorf("direct reads: %v, consumers: %d", info.Config.AllowDirect, info.State.Consumers)
 	}
 }
@@ -100,13 +101,13 @@ func TestReplicasGrowAndNeverShrink(t *testing.T) {
 	t.Parallel()
 	ctx, servers := t.Context(), natscluster.Start(t)
 	s := open(t, connect(t, servers[0].ClientURL()))
-	cfg := must(s.info(ctx)).Config
+	cfg := assert.Must(s.info(ctx)).Config
 	cfg.Name, cfg.Subjects, cfg.Replicas = "KV_single", []string{"$KV.single.>"}, 1
-	must(s.JetStream().CreateStream(ctx, cfg))
-	grown := must(Open(ctx, connect(t, servers[0].ClientURL()), Config{Bucket: "single", Create: true, Patience: time.Minute}))
+	assert.Must(s.JetStream().CreateStream(ctx, cfg))
+	grown := assert.Must(Open(ctx, connect(t, servers[0].ClientURL()), Config{Bucket: "single", Create: true, Patience: time.Minute}))
 	// This node knows of one server, as one behind a load balancer does.
 	lone := open(t, connect(t, servers[1].ClientURL(), nats.IgnoreDiscoveredServers()))
-	if grown.Replicas() != 3 || lone.Replicas() != 3 || must(s.info(ctx)).Config.Replicas != 3 {
+	if grown.Replicas() != 3 || lone.Replicas() != 3 || assert.Must(s.info(ctx)).Config.Replicas != 3 {
 		t.Fatalf("%d and %d replicas", grown.Replicas(), lone.Replicas())
 	}
 }
@@ -115,14 +116,14 @@ func TestStoreOutlastsALoweredMaxPayload(t *testing.T) {
 	t.Parallel()
 	srv := natstest.Run(t, func(o *server.Options) { o.JetStream = true })
 	ctx, c := t.Context(), connect(t, srv.ClientURL())
-	s := must(Open(ctx, c, Config{Bucket: "b", Create: true, Announce: "a", AnnounceOn: "news"}))
+	s := assert.Must(Open(ctx, c, Config{Bucket: "b", Create: true, Announce: "a", AnnounceOn: "news"}))
 	changes := make(chan Item, 1)
-	defer must(s.Watch("a.*", func(it Item) { changes <- it }))()
+	defer assert.Must(s.Watch("a.*", func(it Item) { changes <- it }))()
 	srv.Reload(func(o *server.Options) { o.MaxPayload = broker.MinPayload })
 	w := s.NewWrite("a.x", make([]byte, s.MaxValue()), 0)
 	_, err := w.Do(ctx)
-	wantErr(t, err, ErrTooLarge)
-	revision := must(s.Swap(ctx, "a.x", make([]byte, s.MaxValue()), 0))
+	assert.Is(t, err, ErrTooLarge)
+	revision := assert.Must(s.Swap(ctx, "a.x", make([]byte, s.MaxValue()), 0))
 	if it := <-changes; it.Revision != revision || len(it.Value) != broker.MinPayload-envelopeRoom {
 		t.Fatalf("announced revision %d, of %d bytes", it.Revision, len(it.Value))
 	}
@@ -132,7 +133,7 @@ func TestLongestKeyFitsTheControlLine(t *testing.T) {
 	t.Parallel()
 	s := open(t, connect(t, natstest.Run(t, func(o *server.Options) { o.JetStream, o.MaxControlLine = true, 1024 }).ClientURL()))
 	key := strings.Repeat("k", MaxKey)
-	if revision := must(s.Swap(t.Context(), key, nil, 0)); must(s.Item(t.Context(), key)).Revision != revision {
+	if revision := assert.Must(s.Swap(t.Context(), key, nil, 0)); assert.Must(s.Item(t.Context(), key)).Revision != revision {
 		t.Fatal("another revision was read")
 	}
 }
@@ -148,7 +149,7 @@ func TestMissingPermissionIsNamed(t *testing.T) {
 	s := open(t, c)
 	s.cfg.GiveUp = func(context.Context) bool { return c.refusal.Load() != nil }
 	_, err := s.Swap(t.Context(), "k", nil, 0)
-	if wantErr(t, err, ErrStoreUnavailable); !strings.Contains(err.Error(), "$KV.b.k") {
+	if assert.Is(t, err, ErrStoreUnavailable); !strings.Contains(err.Error(), "$KV.b.k") {
 		t.Fatalf("%q does not name the subject", err)
 	}
 }
@@ -156,12 +157,12 @@ func TestMissingPermissionIsNamed(t *testing.T) {
 func TestFullBucketRefusesAndDiscardsNothing(t *testing.T) {
 	t.Parallel()
 	ctx, s := t.Context(), open(t, connect(t, natstest.Start(t, true)))
-	cfg := must(s.info(ctx)).Config
+	cfg := assert.Must(s.info(ctx)).Config
 	cfg.MaxBytes = 3000
-	must(s.JetStream().UpdateStream(ctx, cfg))
-	first := must(s.Swap(ctx, "first", make([]byte, 2000), 0))
+	assert.Must(s.JetStream().UpdateStream(ctx, cfg))
+	first := assert.Must(s.Swap(ctx, "first", make([]byte, 2000), 0))
 	_, err := s.Swap(ctx, "second", make([]byte, 2000), 0)
-	if wantErr(t, err, ErrStoreUnavailable); !Full(err) || must(s.Item(ctx, "first")).Revision != first {
+	if assert.Is(t, err, ErrStoreUnavailable); !Full(err) || assert.Must(s.Item(ctx, "first")).Revision != first {
 		t.Fatal(err)
 	}
 }

@@ -15,72 +15,59 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/registry/internal/natscluster"
 	"github.com/troupe-go/troupe/transport/broker"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func wantErr(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
-
 func connect(t *testing.T, url string, extra ...nats.Option) *Conn {
 	extra = append(extra, nats.ReconnectWait(time.Millisecond), nats.ReconnectJitter(0, 0))
-	b := must(broker.Open(t.Context(), broker.Config{NATS: []string{url}, Options: extra}))
+	b := assert.Must(broker.Open(t.Context(), broker.Config{NATS: []string{url}, Options: extra}))
 	t.Cleanup(b.Close)
-	c := must(Dial(t.Context(), b.Connector(""), nil))
+	c := assert.Must(Dial(t.Context(), b.Connector(""), nil))
 	t.Cleanup(c.Close)
 	return c
 }
 
 func open(t *testing.T, c *Conn) *Store {
-	return must(Open(t.Context(), c, Config{Bucket: "b", Create: true, Timeout: time.Second, Patience: time.Minute}))
+	return assert.Must(Open(t.Context(), c, Config{Bucket: "b", Create: true, Timeout: time.Second, Patience: time.Minute}))
 }
 
 func TestSwapDeleteList(t *testing.T) {
 	t.Parallel()
 	ctx, s := t.Context(), open(t, connect(t, natstest.Start(t, true)))
-	first := must(s.Swap(ctx, "a.x", []byte("1"), 0))
+	first := assert.Must(s.Swap(ctx, "a.x", []byte("1"), 0))
 	_, err := s.Swap(ctx, "a.x", nil, 0)
-	wantErr(t, err, ErrConflict)
-	second := must(s.Swap(ctx, "a.x", make([]byte, s.MaxValue()), first))
+	assert.Is(t, err, ErrConflict)
+	second := assert.Must(s.Swap(ctx, "a.x", make([]byte, s.MaxValue()), first))
 	if value, revision, err := s.Get(ctx, "a.x"); err != nil || revision != second || len(value) != s.MaxValue() {
 		t.Fatal(len(value), revision, err)
 	}
 	_, err = s.Swap(ctx, "a.x", make([]byte, s.MaxValue()+1), second)
-	wantErr(t, err, ErrTooLarge)
-	wantErr(t, s.Delete(ctx, "a.x", first), ErrConflict)
-	wantErr(t, s.Delete(ctx, "a.x", second), nil)
+	assert.Is(t, err, ErrTooLarge)
+	assert.Is(t, s.Delete(ctx, "a.x", first), ErrConflict)
+	assert.Is(t, s.Delete(ctx, "a.x", second), nil)
 	_, _, err = s.Get(ctx, "a.x")
-	wantErr(t, err, ErrNotFound)
+	assert.Is(t, err, ErrNotFound)
 	_, err = s.Swap(ctx, "a.x", nil, second)
-	wantErr(t, err, ErrConflict)
+	assert.Is(t, err, ErrConflict)
 
 	// Markers that a crash left behind count as absent.
 	for _, key := range []string{"a.000", "a.marked"} {
-		must(s.newWrite(kindMarker, key, nil, must(s.Swap(ctx, key, nil, 0))).Do(ctx))
+		assert.Must(s.newWrite(kindMarker, key, nil, assert.Must(s.Swap(ctx, key, nil, 0))).Do(ctx))
 	}
 	var want, got []string
 	for i := range 100 {
 		want = append(want, fmt.Sprintf("a.%03d", i))
-		must(s.Swap(ctx, want[i], []byte(want[i]), 0))
+		assert.Must(s.Swap(ctx, want[i], []byte(want[i]), 0))
 	}
-	must(s.Swap(ctx, "ab.other", nil, 0))
+	assert.Must(s.Swap(ctx, "ab.other", nil, 0))
 	for it, err := range s.List(ctx, "a.") {
-		wantErr(t, err, nil)
+		assert.Is(t, err, nil)
 		got = append(got, string(it.Value))
 	}
-	if keys := must(s.Keys(ctx, "a")); !slices.Equal(got, want) || !slices.Equal(keys, want) {
+	if keys := assert.Must(s.Keys(ctx, "a")); !slices.Equal(got, want) || !slices.Equal(keys, want) {
 		t.Fatalf("listed %q, keys %q", got, keys)
 	}
 	for _, key := range []string{"", "a b", "a.*", ">", "a..b", ".a", "a.", barrierKey} {
@@ -117,13 +104,13 @@ func TestLostAnswer(t *testing.T) {
 	ctx, s := t.Context(), open(t, connect(t, natstest.Start(t, true), nats.SetCustomDialer(l)))
 	for want := uint64(1); want <= 3; want++ {
 		l.armed.Store(true)
-		if got := must(s.Swap(ctx, "k", []byte("same"), want-1)); got != want {
+		if got := assert.Must(s.Swap(ctx, "k", []byte("same"), want-1)); got != want {
 			t.Fatalf("revision %d, want %d", got, want)
 		}
 	}
 	l.armed.Store(true)
-	wantErr(t, s.Delete(ctx, "k", 3), nil)
-	if keys := must(s.Keys(ctx, "")); len(keys) != 0 {
+	assert.Is(t, s.Delete(ctx, "k", 3), nil)
+	if keys := assert.Must(s.Keys(ctx, "")); len(keys) != 0 {
 		t.Fatalf("left behind: %q", keys)
 	}
 }
@@ -133,41 +120,41 @@ func TestNewerOrReplacedData(t *testing.T) {
 	ctx, c := t.Context(), connect(t, natstest.Start(t, true))
 	s := open(t, c)
 	for want, data := range map[error][]byte{ErrNewerFormat: {format + 1}, ErrDamaged: {format}} {
-		ack := must(s.JetStream().Publish(ctx, s.subjects+"k", data))
+		ack := assert.Must(s.JetStream().Publish(ctx, s.subjects+"k", data))
 		_, _, err := s.Get(ctx, "k")
-		wantErr(t, err, want)
+		assert.Is(t, err, want)
 		_, err = s.Swap(ctx, "k", nil, 0)
-		wantErr(t, err, want)
-		if info := must(s.info(ctx)); info.State.LastSeq != ack.Sequence {
+		assert.Is(t, err, want)
+		if info := assert.Must(s.info(ctx)); info.State.LastSeq != ack.Sequence {
 			t.Fatal("it was overwritten")
 		}
 	}
-	cfg := must(s.info(ctx)).Config
+	cfg := assert.Must(s.info(ctx)).Config
 	cfg.Metadata[formatKey] = strconv.Itoa(format + 1)
-	must(s.JetStream().UpdateStream(ctx, cfg))
+	assert.Must(s.JetStream().UpdateStream(ctx, cfg))
 	_, err := Open(ctx, c, Config{Bucket: "b", Create: true})
-	wantErr(t, err, ErrNewerFormat)
+	assert.Is(t, err, ErrNewerFormat)
 
-	wantErr(t, s.JetStream().DeleteStream(ctx, s.stream), nil)
+	assert.Is(t, s.JetStream().DeleteStream(ctx, s.stream), nil)
 	open(t, c)
-	wantErr(t, s.Verify(ctx), ErrReplaced)
+	assert.Is(t, s.Verify(ctx), ErrReplaced)
 	_, err = s.Swap(ctx, "k", nil, 0)
-	wantErr(t, err, ErrStoreUnavailable)
+	assert.Is(t, err, ErrStoreUnavailable)
 }
 
 func TestKeysPastOnePage(t *testing.T) {
 	t.Parallel()
 	ctx, c := t.Context(), connect(t, natstest.Start(t, true))
-	s := must(Open(ctx, c, Config{Bucket: "b", Create: true, Memory: true, Timeout: time.Minute}))
+	s := assert.Must(Open(ctx, c, Config{Bucket: "b", Create: true, Memory: true, Timeout: time.Minute}))
 	const n = server.JSMaxSubjectDetails + 2*pageOverlap
 	for i := range n {
 		if key := "k." + strconv.Itoa(i); i%1000 == 999 {
-			must(s.Swap(ctx, key, nil, 0)) // waits for those before it
+			assert.Must(s.Swap(ctx, key, nil, 0)) // waits for those before it
 		} else {
-			wantErr(t, c.NATS().Publish(s.subjects+key, seal(kindValue, token{}, nil)), nil)
+			assert.Is(t, c.NATS().Publish(s.subjects+key, seal(kindValue, token{}, nil)), nil)
 		}
 	}
-	if keys := must(s.Keys(ctx, "k")); len(keys) != n || len(slices.Compact(keys)) != n || !slices.IsSorted(keys) {
+	if keys := assert.Must(s.Keys(ctx, "k")); len(keys) != n || len(slices.Compact(keys)) != n || !slices.IsSorted(keys) {
 		t.Fatalf("%d keys, want %d", len(keys), n)
 	}
 }
@@ -214,7 +201,7 @@ func TestThreeServers(t *testing.T) {
 		}
 	}
 	for _, s := range stores {
-		wantErr(t, increment(ctx, s), nil)
+		assert.Is(t, increment(ctx, s), nil)
 	}
 	if value, _, err := stores[0].Get(ctx, "n"); err != nil || len(value) != len(stores)*(rounds+1) {
 		t.Fatal(len(value), err)

@@ -10,28 +10,29 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
 )
 
 func TestSweepRemovesOnlyWhatCrashesLeft(t *testing.T) {
 	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), bytes.Repeat([]byte("value"), 100_000)
-	must(v.sweep(ctx, 0, 0)) // before there is a bucket
+	assert.Must(v.sweep(ctx, 0, 0)) // before there is a bucket
 	for _, name := range []string{"first", "deleted", "last"} {
-		check(t, v.Put(ctx, name, value))
+		assert.OK(t, v.Put(ctx, name, value))
 	}
-	b := must(v.open(ctx, false))
+	b := assert.Must(v.open(ctx, false))
 	messages := func() uint64 { return v.info(t).State.Msgs }
 	each := messages() / 3
 
 	// A Delete that has only marked its value, and a Put that has sent two chunks.
-	marker := must(must(b.js.Stream(ctx, "OBJ_"+v.name)).GetMsg(ctx, 2*each))
+	marker := assert.Must(assert.Must(b.js.Stream(ctx, "OBJ_"+v.name)).GetMsg(ctx, 2*each))
 	var info jetstream.ObjectInfo
-	check(t, json.Unmarshal(marker.Data, &info))
+	assert.OK(t, json.Unmarshal(marker.Data, &info))
 	info.Deleted = true
-	data := must(json.Marshal(info))
-	must(b.js.PublishMsg(ctx, &nats.Msg{Subject: marker.Subject, Data: data, Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}}))
+	data := assert.Must(json.Marshal(info))
+	assert.Must(b.js.PublishMsg(ctx, &nats.Msg{Subject: marker.Subject, Data: data, Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}}))
 	for range 2 {
-		must(b.js.Publish(ctx, "$O."+v.name+".C.unfinished", value[:100]))
+		assert.Must(b.js.Publish(ctx, "$O."+v.name+".C.unfinished", value[:100]))
 	}
 
 	// The node's own sweep takes the marker, and spares chunks that a Put may yet name.

@@ -10,42 +10,29 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
 	"github.com/troupe-go/troupe/registry/internal/natscluster"
 	"github.com/troupe-go/troupe/registry/kv"
 	"github.com/troupe-go/troupe/transport/broker"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func start(t *testing.T, url string) *Vault {
-	b := must(broker.Open(t.Context(), broker.Config{NATS: []string{url}}))
+	b := assert.Must(broker.Open(t.Context(), broker.Config{NATS: []string{url}}))
 	t.Cleanup(b.Close)
-	conn := must(kv.Dial(t.Context(), b.Connector(""), nil))
+	conn := assert.Must(kv.Dial(t.Context(), b.Connector(""), nil))
 	t.Cleanup(conn.Close)
-	return New(must(kv.Open(t.Context(), conn, kv.Config{Bucket: "b", Create: true, Timeout: time.Second, Patience: time.Minute})), "test")
+	return New(assert.Must(kv.Open(t.Context(), conn, kv.Config{Bucket: "b", Create: true, Timeout: time.Second, Patience: time.Minute})), "test")
 }
 
 func (v *Vault) info(t *testing.T) *jetstream.StreamInfo {
-	return must(v.store.JetStream().Stream(t.Context(), "OBJ_"+v.name)).CachedInfo()
+	return assert.Must(v.store.JetStream().Stream(t.Context(), "OBJ_"+v.name)).CachedInfo()
 }
 
 func (v *Vault) keeps(t *testing.T, name string, value []byte) {
 	t.Helper()
-	check(t, v.Put(t.Context(), name, value))
-	if got := must(v.Get(t.Context(), name)); !bytes.Equal(got, value) {
+	assert.OK(t, v.Put(t.Context(), name, value))
+	if got := assert.Must(v.Get(t.Context(), name)); !bytes.Equal(got, value) {
 		t.Fatalf("%d bytes came back as %d", len(value), len(got))
 	}
 }
@@ -54,8 +41,8 @@ func TestDeleteLeavesNothing(t *testing.T) {
 	t.Parallel()
 	ctx, v := t.Context(), start(t, natstest.Start(t, true))
 	v.keeps(t, "x", bytes.Repeat([]byte("abc"), 200_000))
-	check(t, v.Delete(ctx, "x"))
-	check(t, v.Delete(ctx, "x"))
+	assert.OK(t, v.Delete(ctx, "x"))
+	assert.OK(t, v.Delete(ctx, "x"))
 	if _, err := v.Get(ctx, "x"); !errors.Is(err, ErrNotFound) || v.info(t).State.Msgs > 0 {
 		t.Fatalf("got %v, with %d messages left", err, v.info(t).State.Msgs)
 	}
@@ -65,11 +52,11 @@ func TestOnlyTheLeaderAnswersAndReplicasGrow(t *testing.T) {
 	t.Parallel()
 	ctx, v := t.Context(), start(t, natscluster.Start(t)[0].ClientURL())
 	js := v.store.JetStream()
-	made := must(js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: v.name}))
-	must(made.PutString(ctx, "old", "value"))
-	direct := must(js.Conn().SubscribeSync("$JS.API.DIRECT.>"))
+	made := assert.Must(js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: v.name}))
+	assert.Must(made.PutString(ctx, "old", "value"))
+	direct := assert.Must(js.Conn().SubscribeSync("$JS.API.DIRECT.>"))
 	v.Prepare(ctx)
-	if got := must(v.Get(ctx, "old")); string(got) != "value" {
+	if got := assert.Must(v.Get(ctx, "old")); string(got) != "value" {
 		t.Fatalf("got %q", got)
 	}
 	before := v.info(t).State.LastSeq
@@ -92,7 +79,7 @@ func TestVaultOutlastsALoweredMaxPayload(t *testing.T) {
 		t.Fatal(err)
 	}
 	v.keeps(t, "after", value)
-	if got := must(v.Get(t.Context(), "before")); !bytes.Equal(got, value) {
+	if got := assert.Must(v.Get(t.Context(), "before")); !bytes.Equal(got, value) {
 		t.Fatal("the earlier value changed")
 	}
 }
@@ -101,10 +88,10 @@ func TestVaultOutlastsALoweredMaxPayload(t *testing.T) {
 func TestReadsOutnumberTheConsumerLimit(t *testing.T) {
 	t.Parallel()
 	ctx, v := t.Context(), start(t, natstest.Start(t, true))
-	check(t, v.Put(ctx, "x", []byte("value")))
+	assert.OK(t, v.Put(ctx, "x", []byte("value")))
 	cfg := v.info(t).Config
 	cfg.MaxConsumers = 4
-	must(v.store.JetStream().UpdateStream(ctx, cfg))
+	assert.Must(v.store.JetStream().UpdateStream(ctx, cfg))
 	var wg sync.WaitGroup
 	for range 4 * cfg.MaxConsumers {
 		wg.Go(func() {

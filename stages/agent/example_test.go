@@ -57,3 +57,11 @@ func ExampleRuns() {
 	//   h1: failed: disk full
 	// INSTALL failed [{h1 failed disk full}]
 }
+
+// must stands in for error handling.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/troupe-go/troupe"
+	"github.com/troupe-go/troupe/internal/nodetest"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/stages"
 	"github.com/troupe-go/troupe/stages/agent"
@@ -19,7 +20,7 @@ import (
 // A child process is the agent of SCRIPTS if that is set, and otherwise runs the shop plan.
 func TestMain(m *testing.M) {
 	testproc.Main(func(ctx context.Context) (*troupe.Node, error) {
-		node, err := troupe.Start(ctx, must(troupe.ConfigFromEnv()))
+		node, err := nodetest.FromEnv(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -31,13 +32,6 @@ func TestMain(m *testing.M) {
 		return node, nil
 	})
 	os.Exit(m.Run())
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 func start(role string, hosts ...string) stages.Node {

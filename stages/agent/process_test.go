@@ -4,7 +4,6 @@ package agent_test
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,17 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/testproc"
 	"github.com/troupe-go/troupe/stages/agent"
 	"github.com/troupe-go/troupe/troupetest"
 )
-
-func check(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
 
 // install writes ROLE/start for each role into a new directory.
 func install(t *testing.T, scripts map[string]string) string {
@@ -33,7 +26,7 @@ func install(t *testing.T, scripts map[string]string) string {
 	defer syscall.ForkLock.RUnlock()
 	dir := t.TempDir()
 	for role, body := range scripts {
-		check(t, os.Mkdir(filepath.Join(dir, role), 0o755), os.WriteFile(filepath.Join(dir, role, "start"), []byte("#!/bin/sh"+body), 0o755))
+		assert.OK(t, os.Mkdir(filepath.Join(dir, role), 0o755), os.WriteFile(filepath.Join(dir, role, "start"), []byte("#!/bin/sh"+body), 0o755))
 	}
 	return dir
 }
@@ -41,7 +34,7 @@ func install(t *testing.T, scripts map[string]string) string {
 // lifeline makes the pipe DB/alive. What it returns waits until all who opened that have ended.
 func lifeline(t *testing.T, dir string) (wait func()) {
 	path := filepath.Join(dir, "DB", "alive")
-	check(t, syscall.Mkfifo(path, 0o600))
+	assert.OK(t, syscall.Mkfifo(path, 0o600))
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -77,7 +70,7 @@ func TestAgentRunsNothingOutsideItsDirectory(t *testing.T) {
 	outside := install(t, map[string]string{"OUT": "\necho outside"})
 	dir := install(t, map[string]string{"DB": "\necho inside", "DOS": "\r\necho\r\n", "TEXT": "\n"})
 	escape := must(filepath.Rel(dir, filepath.Join(outside, "OUT")))
-	check(t, os.Symlink(escape, filepath.Join(dir, "LINK")), os.Symlink("DB", filepath.Join(dir, "ALIAS")), os.Chmod(filepath.Join(dir, "TEXT", "start"), 0o644))
+	assert.OK(t, os.Symlink(escape, filepath.Join(dir, "LINK")), os.Symlink("DB", filepath.Join(dir, "ALIAS")), os.Chmod(filepath.Join(dir, "TEXT", "start"), 0o644))
 	w.agent(w.Node(0), agent.Config{Host: "a", Scripts: dir})
 	for role, want := range map[string]string{
 		"../OUT": "cannot name a script", "/OUT": "cannot name a script", "..": "cannot name a script", ".": "cannot name a script",
@@ -106,10 +99,10 @@ func TestDaemonOutlivesItsScriptAndMayGoOnWriting(t *testing.T) {
 	w := newWorld(t)
 	dir := install(t, map[string]string{"DB": "\n(exec 3>alive; read x <go; seq 100000 && touch wrote) &\necho started"})
 	allEnded := lifeline(t, dir)
-	check(t, syscall.Mkfifo(filepath.Join(dir, "DB", "go"), 0o600))
+	assert.OK(t, syscall.Mkfifo(filepath.Join(dir, "DB", "go"), 0o600))
 	w.agent(w.Node(0), agent.Config{Host: "a", Scripts: dir})
 	w.expect("succeeded: DB@a=succeeded", nil)(w.run(chain(start("DB", "a")), agent.Options{}))
-	check(t, os.WriteFile(filepath.Join(dir, "DB", "go"), []byte("\n"), 0))
+	assert.OK(t, os.WriteFile(filepath.Join(dir, "DB", "go"), []byte("\n"), 0))
 	allEnded()
 	if _, err := os.Stat(filepath.Join(dir, "DB", "wrote")); err != nil || !slices.Equal(w.output(), []string{"started"}) {
 		t.Error("the daemon failed, or the script's output was lost:", err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/stages"
 	"github.com/troupe-go/troupe/stages/ambari"
 )
@@ -145,11 +146,7 @@ func equal[T comparable](t *testing.T, got, want T) {
 
 func mustContain(t *testing.T, got any, wants ...string) {
 	t.Helper()
-	for _, want := range wants {
-		if text := filepath.ToSlash(fmt.Sprint(got)); !strings.Contains(text, want) {
-			t.Errorf("%q is missing from:\n%s", want, text)
-		}
-	}
+	assert.Says(t, filepath.ToSlash(fmt.Sprint(got)), wants...)
 }
 
 var start = ambari.Request{Command: stages.Start}

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
 )
 
@@ -24,13 +25,6 @@ const testSecret = "a secret only for these tests"
 const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // wantError checks that err matches target, if there is one, and mentions each of words.
 func wantError(t *testing.T, err, target error, words ...string) {
@@ -51,7 +45,7 @@ func open(t testing.TB, cfg Config) *Broker {
 		cfg.Secret = testSecret
 	}
 	b, err := Open(t.Context(), cfg)
-	check(t, err)
+	assert.OK(t, err)
 	t.Cleanup(b.Close)
 	return b
 }
@@ -59,22 +53,22 @@ func open(t testing.TB, cfg Config) *Broker {
 func connect(t testing.TB, b *Broker, addr string, opts ...nats.Option) *nats.Conn {
 	t.Helper()
 	nc, err := b.Connect(t.Context(), addr, opts...)
-	check(t, err)
+	assert.OK(t, err)
 	return nc
 }
 
 func subscribe(t *testing.T, nc *nats.Conn, subject string) *nats.Subscription {
 	t.Helper()
 	sub, err := nc.SubscribeSync(subject)
-	check(t, err)
-	check(t, nc.Flush())
+	assert.OK(t, err)
+	assert.OK(t, nc.Flush())
 	return sub
 }
 
 func expect(t *testing.T, sub *nats.Subscription, want string) {
 	t.Helper()
 	m, err := sub.NextMsg(patience)
-	check(t, err)
+	assert.OK(t, err)
 	if string(m.Data) != want {
 		t.Fatalf("got %q, want %q", m.Data, want)
 	}
@@ -84,7 +78,7 @@ func expect(t *testing.T, sub *nats.Subscription, want string) {
 // The channel tells of the first caller.
 func impostor(t *testing.T, greeting string) (string, <-chan struct{}) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() { l.Close() })
 	called := make(chan struct{}, 1)
 	go func() {
@@ -109,7 +103,7 @@ func impostor(t *testing.T, greeting string) (string, <-chan struct{}) {
 
 func bucket(t testing.TB, b *Broker, storage jetstream.StorageType) (jetstream.KeyValue, error) {
 	js, err := jetstream.New(connect(t, b, ""))
-	check(t, err)
+	assert.OK(t, err)
 	return js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: b.Namespace(), Storage: storage})
 }
 
@@ -141,7 +135,7 @@ func TestArrangements(t *testing.T) {
 			if _, err := nc.TLSConnectionState(); (err != nil) != (cfg.Plaintext || a.External()) {
 				t.Errorf("TLS state: %v", err)
 			}
-			check(t, nc.Publish(subject, []byte("sent")))
+			assert.OK(t, nc.Publish(subject, []byte("sent")))
 			expect(t, sub, "sent")
 			data := []byte("posted")
 			b.Post(a.Addr(), subject, data)
@@ -182,9 +176,9 @@ func TestMemoryStoreLeavesNothingOnDisk(t *testing.T) {
 		t.Error("a store in memory passes for one on disk")
 	}
 	kv, err := bucket(t, b, jetstream.MemoryStorage)
-	check(t, err)
+	assert.OK(t, err)
 	_, err = kv.Create(t.Context(), "k", []byte("v"))
-	check(t, err)
+	assert.OK(t, err)
 	keys, err := kv.Keys(t.Context()) // makes a consumer
 	if err != nil || len(keys) != 1 {
 		t.Fatalf("keys: %v, %v", keys, err)
@@ -202,9 +196,9 @@ func TestDataDir(t *testing.T) {
 		t.Error("the store does not sync")
 	}
 	kv, err := bucket(t, b, jetstream.FileStorage)
-	check(t, err)
+	assert.OK(t, err)
 	_, err = kv.Create(t.Context(), "k", []byte("v"))
-	check(t, err)
+	assert.OK(t, err)
 	_, err = Open(t.Context(), cfg)
 	wantError(t, err, nil, cfg.DataDir, "in use")
 	b.Close()
@@ -216,7 +210,7 @@ func TestDataDir(t *testing.T) {
 
 	cfg.Secret = NewSecret()
 	kv, err = bucket(t, open(t, cfg), jetstream.FileStorage)
-	check(t, err)
+	assert.OK(t, err)
 	if entry, err := kv.Get(t.Context(), "k"); err != nil || string(entry.Value()) != "v" {
 		t.Fatalf("after a restart: %v, %v", entry, err)
 	}
@@ -239,7 +233,7 @@ func BenchmarkOpenWithStore(b *testing.B) {
 	for b.Loop() {
 		broker := open(b, Config{Store: true})
 		_, err := bucket(b, broker, jetstream.MemoryStorage)
-		check(b, err)
+		assert.OK(b, err)
 		b.StopTimer()
 		broker.Close()
 		b.StartTimer()

@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 // Every client that lacks part of the cluster's credentials is refused, with
@@ -15,9 +17,9 @@ import (
 func TestClosedByDefault(t *testing.T) {
 	t.Parallel()
 	ours, err := deriveKeys(testSecret)
-	check(t, err)
+	assert.OK(t, err)
 	theirs, err := deriveKeys(NewSecret())
-	check(t, err)
+	assert.OK(t, err)
 	nkey := func(k *keys) nats.Option { return nats.Nkey(k.userPublic, k.user.Sign) }
 	secure := func(change func(*tls.Config)) nats.Option {
 		c := ours.tls.Clone()
@@ -74,7 +76,7 @@ func TestLogsOnlyProblems(t *testing.T) {
 	lines := make(logLines, 100)
 	cfg := Config{Store: true, Log: zerolog.New(lines).Level(zerolog.InfoLevel)}
 	a, b := open(t, cfg), open(t, cfg)
-	check(t, connect(t, b, a.Addr()).Flush())
+	assert.OK(t, connect(t, b, a.Addr()).Flush())
 	a.Close()
 	if len(lines) > 0 {
 		t.Errorf("routine work logged %s", <-lines)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
 )
 
@@ -19,7 +20,7 @@ func unheard(t *testing.T) string {
 	addr, _ := impostor(t, "")
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
 	conn, err := dialer.Dial("tcp", addr)
-	check(t, err)
+	assert.OK(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn.LocalAddr().String()
 }
@@ -116,11 +117,11 @@ func TestReconnectsThroughDial(t *testing.T) {
 	back := make(chan struct{}, 1)
 	nc, err := b.Connect(ctx, a.Addr(), nats.ReconnectHandler(func(*nats.Conn) { back <- struct{}{} }))
 	cancel() // the connection outlives it
-	check(t, err)
+	assert.OK(t, err)
 	sub := subscribe(t, nc, "x")
 	(<-sockets).Close()
 	<-back
-	check(t, nc.Publish("x", []byte("again")))
+	assert.OK(t, nc.Publish("x", []byte("again")))
 	expect(t, sub, "again")
 }
 
@@ -153,9 +154,9 @@ func TestStalledReader(t *testing.T) {
 		deaf.Store(true)
 		nc, data := connect(t, a, ""), make([]byte, 512<<10)
 		for range 160 {
-			check(t, nc.Publish("x", data))
+			assert.OK(t, nc.Publish("x", data))
 		}
-		check(t, nc.FlushTimeout(patience))
+		assert.OK(t, nc.FlushTimeout(patience))
 		if n := a.server.nats.NumSlowConsumers(); n > 0 {
 			t.Errorf("the server cut off %d clients", n)
 		}

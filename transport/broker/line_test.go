@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
 )
 
@@ -42,17 +43,17 @@ func hold(t *testing.T, cfg Config, srv *natstest.Server, opts ...nats.Option) w
 		Up: func(nc *nats.Conn) { w.ups <- nc }, Down: func() { w.downs <- struct{}{} },
 		Trouble: func(err error) { w.trouble <- err },
 	})
-	check(t, err)
+	assert.OK(t, err)
 	t.Cleanup(w.Close)
 	_, err = w.Subscribe(Subscription{Subject: "x", Handle: func(m *nats.Msg) { w.heard <- string(m.Data) }})
-	check(t, err)
-	check(t, w.Flush(t.Context()))
+	assert.OK(t, err)
+	assert.OK(t, w.Flush(t.Context()))
 	return w
 }
 
 func (w watched) echoes(t *testing.T) {
 	t.Helper()
-	check(t, w.Conn().Publish("x", []byte("again")))
+	assert.OK(t, w.Conn().Publish("x", []byte("again")))
 	if got := next(t, w.heard); got != "again" {
 		t.Fatalf("heard %q", got)
 	}
@@ -65,7 +66,7 @@ func TestLineReplacesAClientThatClosedForGood(t *testing.T) {
 	w := hold(t, Config{Options: []nats.Option{nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { users <- err })}}, srv)
 	srv.Reload(func(o *server.Options) { o.MaxPayload = MinPayload })
 	first := w.Conn()
-	check(t, first.Publish("x", make([]byte, MinPayload+1)))
+	assert.OK(t, first.Publish("x", make([]byte, MinPayload+1)))
 	if nc := next(t, w.ups); nc == first || !first.IsClosed() || nc.MaxPayload() != MinPayload {
 		t.Fatalf("the first connection is %v, and the limit is %d", first.Status(), nc.MaxPayload())
 	}
@@ -125,7 +126,7 @@ func TestRefusedSubscriptionIsAnError(t *testing.T) {
 	t.Parallel()
 	w := hold(t, Config{}, natstest.Run(t, func(o *server.Options) { o.MaxSubs = 1 }))
 	_, err := w.Subscribe(Subscription{Subject: "y", Handle: func(*nats.Msg) {}})
-	check(t, err)
+	assert.OK(t, err)
 	wantError(t, w.Flush(t.Context()), nats.ErrMaxSubscriptionsExceeded, "limits or permissions")
 }
 
@@ -139,11 +140,11 @@ func TestOnlyALimitedSubscriptionDrops(t *testing.T) {
 		{Subject: "big", Handle: func(*nats.Msg) { <-blocked; got <- struct{}{} }, Unlimited: true},
 	} {
 		_, err := w.Subscribe(s)
-		check(t, err)
+		assert.OK(t, err)
 	}
 	for range count {
-		check(t, w.Conn().Publish("big", make([]byte, size)))
-		check(t, w.Conn().Flush())
+		assert.OK(t, w.Conn().Publish("big", make([]byte, size)))
+		assert.OK(t, w.Conn().Flush())
 	}
 	close(blocked)
 	wantError(t, next(t, w.trouble), nats.ErrSlowConsumer)

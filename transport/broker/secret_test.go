@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestSecretSources(t *testing.T) {
@@ -17,7 +19,7 @@ func TestSecretSources(t *testing.T) {
 	}
 	find := func(configured string) string {
 		s, err := findSecret(configured)
-		check(t, err)
+		assert.OK(t, err)
 		return s
 	}
 	t.Setenv(secretEnv, "")
@@ -41,18 +43,18 @@ func TestSecretFileForms(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "secret")
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(testSecret+"\r\n", ""), "\x00") + "\x00"
 	for _, text := range []string{testSecret, "\t" + testSecret + " \n\n", "\uFEFF" + testSecret + "\r\n", utf16} {
-		check(t, os.WriteFile(path, []byte(text), 0o600))
+		assert.OK(t, os.WriteFile(path, []byte(text), 0o600))
 		if got, err := secretFromFile(path); got != testSecret {
 			t.Errorf("%q read as %q, %v", text, got, err)
 		}
 	}
-	check(t, os.Truncate(path, 0))
+	assert.OK(t, os.Truncate(path, 0))
 	_, err := secretFromFile(path)
 	wantError(t, err, nil, path, "too short")
 	_, err = secretFromFile(filepath.Dir(path))
 	wantError(t, err, nil, "not a regular file")
 	if runtime.GOOS != "windows" {
-		check(t, os.Chmod(path, 0o644))
+		assert.OK(t, os.Chmod(path, 0o644))
 		_, err = secretFromFile(path)
 		wantError(t, err, nil, path, "chmod 600")
 	}
@@ -63,7 +65,7 @@ func TestSecretFileRace(t *testing.T) {
 	const pathEnv, racers = "BROKER_TEST_SECRET_FILE", 8
 	if path := os.Getenv(pathEnv); path != "" {
 		s, err := secretFromFile(path)
-		check(t, err)
+		assert.OK(t, err)
 		fmt.Println(s)
 		return
 	}
@@ -84,7 +86,7 @@ func TestSecretFileRace(t *testing.T) {
 	wg.Wait()
 	for i, path := range paths {
 		want, err := secretFromFile(path)
-		check(t, err)
+		assert.OK(t, err)
 		for _, s := range got[i] {
 			if s != want {
 				t.Errorf("a racer got %q, and the file has %q", s, want)
@@ -92,7 +94,7 @@ func TestSecretFileRace(t *testing.T) {
 		}
 		files, _ := os.ReadDir(filepath.Dir(path))
 		info, err := os.Stat(path)
-		check(t, err)
+		assert.OK(t, err)
 		if len(files) != 1 || runtime.GOOS != "windows" && info.Mode() != 0o600 {
 			t.Errorf("files %v, mode %v", files, info.Mode())
 		}
