@@ -49,7 +49,9 @@ func (n *Node) join(ctx context.Context, seeds []string) error {
 		ID: ids.NewNode(), Name: cfg.Name, Client: cfg.Client, Actors: actorengine.Hosted(n.served), Tasks: taskengine.Hosted(n.served),
 		CPUs: cfg.CPUs, Resources: cfg.Resources, Labels: cfg.Labels,
 	}
-	reg, err := registry.Join(ctx, registry.Config{Broker: n.broker, Self: self, Join: seeds, Lease: cfg.Lease, Log: n.log})
+	reg, err := registry.Join(ctx, registry.Config{
+		Broker: n.broker, Self: self, Join: seeds, Lease: cfg.Lease, OwnersIn: actorengine.OwnersIn, Log: n.log,
+	})
 	if err != nil {
 		return err
 	}

@@ -57,6 +57,7 @@ func (r *Registry) fillCache(key string, quiet bool, ask func() (Entry, error)) 
 	f.users++
 	c.mu.Unlock()
 
+	watched := r.watchName(key)
 	e, err := ask()
 
 	c.mu.Lock()
@@ -64,13 +65,26 @@ func (r *Registry) fillCache(key string, quiet bool, ask func() (Entry, error)) 
 	if f.users--; f.users == 0 {
 		delete(c.fills, key)
 	}
-	if err == nil && e.Epoch >= f.newest && gaps == c.gaps && !r.Dead(e.Node) && e.Epoch != 0 {
+	if err == nil && watched && e.Epoch >= f.newest && gaps == c.gaps && !r.Dead(e.Node) && e.Epoch != 0 {
 		f.newest = e.Epoch
 		c.put(key, e)
 	} else if c.byKey[key] == before && (err == nil || isFree(err)) {
 		c.drop(key)
 	}
 	return e, err
+}
+
+// uses reports whether a key is cached, or may be about to be.
+func (c *cache) uses(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byKey[key] != nil || c.fills[key] != nil
+}
+
+func (c *cache) size() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.byKey)
 }
 
 func cost(e *Entry) int { return len(e.Name) + len(e.Type) + len(e.Spec) }

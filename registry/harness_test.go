@@ -137,6 +137,10 @@ func (c *cluster) open(cfg broker.Config) *node {
 func (c *cluster) join(n *node, name string, term time.Duration) error {
 	r, err := Join(c.t.Context(), Config{
 		Broker: n.broker, Self: Member{ID: ids.NewNode(), Name: name}, Join: []string{c.seed}, Lease: term, sweepEvery: c.sweepEvery,
+		OwnersIn: func(e *Entry) ([]ids.Node, error) {
+			id, err := ids.ParseNode(string(e.Spec))
+			return []ids.Node{id}, err
+		},
 	})
 	if err != nil {
 		return err

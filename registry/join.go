@@ -35,7 +35,7 @@ func Join(ctx context.Context, cfg Config) (*Registry, error) {
 	r.hold.init(r.ctx)
 	r.watch.init()
 	r.view.init(cfg.Lease)
-	r.events.bell = newBell()
+	r.events.bell, r.interest.keys = newBell(), map[string]func(){}
 	if err := r.join(ctx); err != nil {
 		if r.hold.begun {
 			// Spare the others the wait for this lease.
@@ -102,9 +102,6 @@ func (r *Registry) join(ctx context.Context) (err error) {
 	if err := r.beginLease(ctx); err != nil {
 		return err
 	}
-	if _, err := r.data.Watch(namePrefix+".*", r.cache.changed); err != nil {
-		return err
-	}
 	if _, err := r.nodes.Watch(nodePrefix+".*", r.announced); err != nil {
 		return err
 	}
@@ -151,7 +148,7 @@ func (r *Registry) serve(ctx context.Context, local *broker.Line) (err error) {
 				r.view.bell.ring()
 			}
 		},
-		Suspect: r.suspectMember,
+		Suspect: func(id ids.Node) bool { return r.suspectMember(id, true) },
 	})
 	if err != nil {
 		return err
@@ -271,7 +268,7 @@ func (r *Registry) outlive(ctx context.Context, holder ids.Node) error {
 				return fmt.Errorf("node name %q: %w: stop that node, or give this one another Name", r.Self().Name, ErrNodeNameTaken)
 			}
 		}
-		r.suspect(holder, rec.Term)
+		r.suspect(holder, rec.Term, false)
 		_ = r.leaseConn.NATS().Publish(r.promptSubject(holder), nil) // unprompted, it only takes longer
 		if !sleep(ctx, pause) {
 			return ctx.Err()

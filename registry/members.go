@@ -6,7 +6,6 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/troupe-go/troupe/internal/ids"
@@ -71,15 +70,6 @@ func (r *Registry) Refresh(ctx context.Context) error {
 
 var errClosed = fmt.Errorf("%w: this node is closed", ErrStoreUnavailable)
 
-// Heir returns the node that dead named when it left, or 0 if it named none or is alive.
-func (r *Registry) Heir(ctx context.Context, dead ids.Node) (ids.Node, error) {
-	if n := r.view.get(dead); n.recorded {
-		return n.heir, nil
-	}
-	rec, _, err := r.readLease(ctx, dead)
-	return rec.Heir, err
-}
-
 func (r *Registry) follow() {
 	v := &r.view
 	// A sweep removes dead records, so a node that has been out of touch may never see one.
@@ -114,17 +104,15 @@ func (r *Registry) catchUp(ctx context.Context, certain bool) error {
 			return err
 		}
 	}
-	for {
-		it, err := r.nodes.Next(ctx, nodePrefix, r.view.position())
-		if errors.Is(err, kv.ErrNotFound) {
-			return nil
-		} else if it.Revision == 0 {
+	for it, err := range r.nodes.Since(ctx, nodePrefix, r.view.position()) {
+		if err != nil {
 			return err
 		}
 		r.view.mu.Lock()
 		r.apply(it) // one that could not be read has no value, and is passed over
 		r.view.mu.Unlock()
 	}
+	return nil
 }
 
 func (r *Registry) announced(it kv.Item) {

@@ -178,7 +178,7 @@ func TestSweep(t *testing.T) {
 		eventually(t, "only the heirs are left", left(1, 2, 6))
 		assert.OK(t, a.sweep(ctx))
 		late := c.add("late", steady)
-		if assert.Must(late.Heir(ctx, first.id)) != second.id || assert.Must(late.Heir(ctx, second.id)) != third.id {
+		if assert.Must(late.Heir(ctx, first.id)) != third.id || assert.Must(late.Heir(ctx, second.id)) != third.id {
 			t.Fatal("an heir was forgotten")
 		}
 		assert.OK(t, third.Leave(ctx, 0))
@@ -195,7 +195,7 @@ func fillWith(r *Registry, e Entry, meanwhile func(key string)) {
 }
 
 func TestCache(t *testing.T) {
-	r := &node{Registry: &Registry{}}
+	r := (&cluster{t: t}).add("a", steady)
 	fillWith(r.Registry, Entry{Name: "x", Epoch: 1}, func(key string) { r.cache.changed(kv.Item{Key: key, Revision: 2}) })
 	fillWith(r.Registry, Entry{Name: "y", Epoch: 1}, func(string) {})
 	if r.cached("x") || !r.cached("y") {

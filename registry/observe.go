@@ -16,8 +16,18 @@ import (
 	"github.com/troupe-go/troupe/registry/kv"
 )
 
-// neighbours is how many punctual successors on the ring of ids a node observes.
-const neighbours = 3
+const (
+	// neighbours is how many punctual successors on the ring of ids a node observes.
+	neighbours = 3
+	// witnesses is how many nodes before a suspect on the ring act on a rumor. If
+	// all did, a crash would have every node read its lease and race to end it.
+	witnesses = 8
+)
+
+type suspicion struct {
+	until   time.Duration
+	hearsay bool
+}
 
 type watching struct {
 	bell    bell
@@ -25,13 +35,13 @@ type watching struct {
 
 	mu       sync.Mutex
 	observer lease.Observer
-	suspects map[ids.Node]time.Duration // until when
+	suspects map[ids.Node]suspicion
 	busy     map[lease.Action]bool
 }
 
 func (w *watching) init() {
 	w.bell, w.crowded = newBell(), newBell()
-	w.suspects, w.busy = map[ids.Node]time.Duration{}, map[lease.Action]bool{}
+	w.suspects, w.busy = map[ids.Node]suspicion{}, map[lease.Action]bool{}
 }
 
 func (w *watching) interrupted() {
@@ -42,27 +52,28 @@ func (w *watching) interrupted() {
 
 // Suspect hints that a link to a node broke, so that its lease is watched closely. It never blocks.
 func (r *Registry) Suspect(id ids.Node) {
-	if r.suspectMember(id) {
+	if r.suspectMember(id, false) {
 		r.gossip.Spread(id)
 	}
 }
 
-func (r *Registry) suspectMember(id ids.Node) (news bool) {
+func (r *Registry) suspectMember(id ids.Node, hearsay bool) (news bool) {
 	n := r.view.get(id)
 	if n.live == nil && !n.dead {
 		r.view.bell.ring()
 	}
-	return n.live != nil && id != r.id && r.suspect(id, n.term)
+	return n.live != nil && id != r.id && r.suspect(id, n.term, hearsay)
 }
 
 // suspect observes a node for long enough to see a lease of that term run out.
-func (r *Registry) suspect(id ids.Node, term time.Duration) (news bool) {
+func (r *Registry) suspect(id ids.Node, term time.Duration, hearsay bool) (news bool) {
 	w := &r.watch
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	_, known := w.suspects[id]
-	w.suspects[id] = r.now() + 2*term
-	if !known {
+	was, known := w.suspects[id]
+	hearsay = hearsay && (!known || was.hearsay)
+	w.suspects[id] = suspicion{r.now() + 2*term, hearsay}
+	if !known || hearsay != was.hearsay {
 		w.bell.ring()
 	}
 	return !known
@@ -157,10 +168,11 @@ func (r *Registry) chooseTargets() map[ids.Node]bool {
 			}
 		}
 	}
-	for id, until := range w.suspects {
-		if r.view.get(id).buried || now > until && !w.observer.Late(id, now) {
+	for id, s := range w.suspects {
+		place, _ := slices.BinarySearch(ring, id)
+		if r.view.get(id).buried || now > s.until && !w.observer.Late(id, now) {
 			delete(w.suspects, id)
-		} else {
+		} else if !s.hearsay || place > start && place <= start+witnesses || place+len(ring) <= start+witnesses {
 			wanted[id] = true
 		}
 	}

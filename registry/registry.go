@@ -62,7 +62,10 @@ type Config struct {
 	// Lease is how long this node may go without renewing before others
 	// declare it dead: by default 5 s, or 10 s with an external store.
 	Lease time.Duration
-	Log   zerolog.Logger
+	// OwnersIn returns the nodes that an entry's Spec names as owners. Heir
+	// answers for those as long as the entry lasts, and for others for an hour.
+	OwnersIn func(*Entry) ([]ids.Node, error)
+	Log      zerolog.Logger
 
 	sweepEvery time.Duration
 }
@@ -86,12 +89,13 @@ type Registry struct {
 	self    atomic.Pointer[Member]
 	leaving atomic.Bool
 
-	hold   holding
-	watch  watching
-	view   view
-	events eventQueue
-	cache  cache
-	claims claims
+	hold     holding
+	watch    watching
+	view     view
+	events   eventQueue
+	cache    cache
+	interest interest
+	claims   claims
 }
 
 // now reads the monotonic clock.

@@ -17,6 +17,7 @@ func (r *Registry) sweepLoop() {
 	ctx := r.hold.ctx
 	// The first sweep comes early, for clusters whose nodes never run for long.
 	for wait := min(r.cfg.Lease, r.cfg.sweepEvery); sleep(ctx, wait); wait = r.cfg.sweepEvery {
+		r.narrowInterest()
 		// Nothing else would tell an idle node that only this bucket was replaced.
 		err := r.data.Verify(ctx)
 		if err == nil && r.Eldest() {
@@ -44,8 +45,13 @@ func (r *Registry) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cutoff := own.Time.Add(-r.cfg.sweepEvery) // by the store's clock
-	ended, err := r.endedLeases(ctx)
+	return r.sweepAt(ctx, own.Time)
+}
+
+// sweepAt takes the time by the store's clock.
+func (r *Registry) sweepAt(ctx context.Context, now time.Time) error {
+	cutoff := now.Add(-r.cfg.sweepEvery)
+	ended, longest, err := r.endedLeases(ctx)
 	if err != nil {
 		return err
 	}
@@ -56,11 +62,14 @@ func (r *Registry) sweep(ctx context.Context) error {
 			return err
 		}
 		id := nodeOf(it.Key)
-		if rec, err := decode[nodeRecord](it.Key, it.Value); err == nil && rec.Dead && it.Time.Before(cutoff) {
+		rec, err := decode[nodeRecord](it.Key, it.Value)
+		old := err == nil && rec.Dead && it.Time.Before(cutoff)
+		if old {
 			records = append(records, it)
 			named = named || !ended[id].Nameless
-		} else if end, ok := ended[id]; ok {
-			end.keep = true
+		}
+		if end, ok := ended[id]; ok {
+			end.recorded, end.keep = true, !old
 			ended[id] = end
 		}
 	}
@@ -75,34 +84,42 @@ func (r *Registry) sweep(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.sweepLeases(ctx, ended, cutoff)
+	if err := r.sweepLeases(ctx, ended, cutoff); err != nil {
+		return err
+	}
+	return r.forgetHeirs(ctx, ended, now.Add(-heirsLast-longest))
 }
 
 type endedLease struct {
 	leaseRecord
-	item kv.Item
-	keep bool // its node's record is still there
+	item     kv.Item
+	recorded bool // its node had a record when the sweep began
+	keep     bool // and still has
 }
 
-// endedLeases also has the leases of nodes that crashed while joining observed, so that they end.
-func (r *Registry) endedLeases(ctx context.Context) (map[ids.Node]endedLease, error) {
-	ended := map[ids.Node]endedLease{}
+// endedLeases also returns the longest term of the others. It has the leases of
+// nodes that crashed while joining observed, so that they end.
+func (r *Registry) endedLeases(ctx context.Context) (ended map[ids.Node]endedLease, longest time.Duration, _ error) {
+	ended = map[ids.Node]endedLease{}
 	for it, err := range r.leases.List(ctx, leasePrefix) {
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		id := nodeOf(it.Key)
 		switch rec, err := decode[leaseRecord](it.Key, it.Value); {
 		case err != nil:
 		case rec.Dead:
 			ended[id] = endedLease{leaseRecord: rec, item: it}
-		case r.view.get(id).live == nil:
-			r.suspect(id, rec.Term)
+		default:
+			if longest = max(longest, rec.Term); r.view.get(id).live == nil {
+				r.suspect(id, rec.Term, false)
+			}
 		}
 	}
-	return ended, nil
+	return ended, longest, nil
 }
 
+// sweepLeases removes, from the store and from ended, the leases that lead to no live heir.
 func (r *Registry) sweepLeases(ctx context.Context, ended map[ids.Node]endedLease, cutoff time.Time) error {
 	for it, err := range r.leases.List(ctx, nodeNamePrefix) {
 		if err != nil {
@@ -114,7 +131,8 @@ func (r *Registry) sweepLeases(ctx context.Context, ended map[ids.Node]endedLeas
 			}
 		}
 	}
-	for _, end := range ended {
+	var removed []ids.Node
+	for id, end := range ended {
 		heir := end.Heir
 		for steps := 0; ended[heir].Dead && steps < len(ended); steps++ {
 			heir = ended[heir].Heir
@@ -129,9 +147,13 @@ func (r *Registry) sweepLeases(ctx context.Context, ended map[ids.Node]endedLeas
 				continue // Heir must stay answerable
 			}
 		}
-		if err := remove(ctx, r.leases, end.item); err != nil {
-			return err
+		if err := r.leases.Delete(ctx, end.item.Key, end.item.Revision); err != nil {
+			return err // see forgetHeirs about a conflict
 		}
+		removed = append(removed, id)
+	}
+	for _, id := range removed {
+		delete(ended, id)
 	}
 	return nil
 }
