@@ -1,9 +1,9 @@
 // Bench measures Troupe and, with -peers, compares it with other frameworks.
 //
-//	go run ./bench [-json] [-peers] [-runs N] [-time 1s] [-cpuprofile PREFIX] [ROW ...]
+//	go run ./bench [-json] [-peers] [-all] [-scale N] [-runs N] [-time 1s] [-cpuprofile PREFIX] [ROW ...]
 //
 // Ray's rows need Linux, root, and RAY_ENV set to a conda environment. Without
-// one, -peers says how to make it.
+// one, -peers says how to make it and runs those rows alone.
 package main
 
 import (

@@ -31,7 +31,8 @@ type Target struct {
 type settings struct {
 	measure.Options
 	json, peers bool
-	runs        int
+	runs, scale int
+	sized       map[string]bool
 	rows        []string
 }
 
@@ -51,13 +52,16 @@ func Main(suite measure.Suite, targets map[string]Target) {
 
 func parse(suite measure.Suite, args []string) (s settings, err error) {
 	var names []string
+	s.sized = map[string]bool{}
 	for _, r := range suite.Rows {
-		names = append(names, r.Name)
+		names, s.sized[r.Name] = append(names, r.Name), r.Sized
 	}
 	known := strings.Join(names, " ")
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.BoolVar(&s.json, "json", false, "print one JSON object a line instead of a table")
 	flags.BoolVar(&s.peers, "peers", false, "also build and run each row's peer")
+	all := flags.Bool("all", false, "with no row named, also run the slow ones")
+	flags.IntVar(&s.scale, "scale", 1, "also run each row that has a size at `N` times that size, and print how many times longer it takes")
 	flags.IntVar(&s.runs, "runs", 0, "take the median of this many runs (default 3 with -peers, else 1)")
 	flags.DurationVar(&s.Window, "time", time.Second, "how long each run measures for")
 	flags.StringVar(&s.CPUProfile, "cpuprofile", "", "write each process's last run to `PREFIX`.PEER.ROW.ROLE.pprof")
@@ -73,8 +77,8 @@ func parse(suite measure.Suite, args []string) (s settings, err error) {
 			s.rows = append(s.rows, flags.Arg(0))
 		}
 	}
-	if s.runs < 0 || s.Window <= 0 {
-		return s, errors.New("-runs and -time must be positive")
+	if s.runs < 0 || s.Window <= 0 || s.scale <= 0 {
+		return s, errors.New("-runs, -scale and -time must be positive")
 	}
 	if s.runs == 0 {
 		if s.runs = 1; s.peers {
@@ -83,7 +87,7 @@ func parse(suite measure.Suite, args []string) (s settings, err error) {
 	}
 	if s.rows == nil {
 		for _, r := range suite.Rows {
-			if !r.Slow {
+			if *all || !r.Slow {
 				s.rows = append(s.rows, r.Name)
 			}
 		}
@@ -108,7 +112,7 @@ func run(ctx context.Context, suite measure.Suite, targets map[string]Target, ar
 	defer cleanup()
 
 	var failed error
-	table := table{out: out, peers: s.peers}
+	table := table{out: out, peers: s.peers, growth: s.scale > 1}
 	for rows := s.rows; len(rows) > 0; {
 		group, runners := rows[:1], []Runner{goRunner(self)}
 		if peer := targets[rows[0]].Peer; peers[peer] != nil {
@@ -144,15 +148,20 @@ type trial struct {
 }
 
 // alternate gives the runners turns, so that a noisy moment falls on all of them.
+// Under -scale, a row that has a size gets one more turn of the first, at that scale.
 func alternate(ctx context.Context, s settings, rows []string, runners []Runner) []trial {
 	trials := make([]trial, len(rows))
-	for i := range trials {
+	for i, row := range rows {
 		trials[i].runs = make([][]measure.Result, len(runners))
+		if s.scale > 1 && s.sized[row] {
+			trials[i].runs = append(trials[i].runs, nil)
+		}
 	}
+	runners = append(runners, scaled(runners[0], s.scale))
 	for range s.runs {
 		for by, runner := range runners {
 			for i, row := range rows {
-				if t := &trials[i]; t.err == nil {
+				if t := &trials[i]; t.err == nil && by < len(t.runs) {
 					var r measure.Result
 					r, t.err = runner(ctx, row, s.Options)
 					t.runs[by] = append(t.runs[by], r)
@@ -170,6 +179,7 @@ func (t trial) medians() []measure.Result {
 		results[i].Value = median(rs, func(r measure.Result) float64 { return r.Value })
 		results[i].P50 = median(rs, func(r measure.Result) float64 { return r.P50 })
 		results[i].P99 = median(rs, func(r measure.Result) float64 { return r.P99 })
+		results[i].P999 = median(rs, func(r measure.Result) float64 { return r.P999 })
 	}
 	return results
 }

@@ -24,6 +24,9 @@ var suite = measure.Suite{
 	Rows: []measure.Row{
 		{Name: "rate", Unit: "ops/s", Run: viaWorker},
 		{Name: "size", Unit: "bytes", Run: viaWorker},
+		{Name: "quadratic", Unit: "ops/s", Sized: true, Run: func(_ context.Context, env *measure.Env) (measure.Result, error) {
+			return measure.Result{Value: 100 / float64(env.Size(1))}, nil
+		}},
 		{Name: "broken", Run: func(context.Context, *measure.Env) (measure.Result, error) {
 			return measure.Result{}, errors.New("fails on purpose")
 		}},
@@ -50,9 +53,20 @@ func TestTableWithPeer(t *testing.T) {
 	}}
 	var out strings.Builder
 	err := run(t.Context(), suite, map[string]Target{"rate": {peer, 2, 4}, "size": {Peer: peer}}, []string{"rate", "size", "-peers"}, &out)
-	want := "row value unit p50 p99 peer value ratio first final " +
-		"rate 3k ops/s 12.5µs 2.5ms theirs 1.5k 2.00x 2x met 4x missed " +
-		"size 3k bytes 12.5µs 2.5ms theirs 1.5k 0.50x - -"
+	want := "row value unit p50 p99 p99.9 peer value ratio first final " +
+		"rate 3k ops/s 12.5µs 2.5ms - theirs 1.5k 2.00x 2x met 4x missed " +
+		"size 3k bytes 12.5µs 2.5ms - theirs 1.5k 0.50x - -"
+	if err != nil || strings.Join(strings.Fields(out.String()), " ") != want {
+		t.Errorf("got %v and\n%s", err, &out)
+	}
+}
+
+func TestGrowthWithoutAnAbsentPeer(t *testing.T) {
+	peer := &Peer{Prepare: func(context.Context, string, []string) (Runner, error) { return nil, errAbsent }}
+	var out strings.Builder
+	err := run(t.Context(), suite, map[string]Target{"quadratic": {Peer: peer}}, []string{"rate", "quadratic", "-peers", "-runs=1", "-scale=10"}, &out)
+	want := "row value unit p50 p99 p99.9 growth peer value ratio first final " +
+		"rate 3k ops/s 12.5µs 2.5ms - - quadratic 100 ops/s - - - 100.0x"
 	if err != nil || strings.Join(strings.Fields(out.String()), " ") != want {
 		t.Errorf("got %v and\n%s", err, &out)
 	}
@@ -74,7 +88,7 @@ func TestJSONAndProfilesPastABrokenRow(t *testing.T) {
 }
 
 func TestBadArguments(t *testing.T) {
-	for arg, want := range map[string]string{"nope": "rate size broken", "-time=0s": "positive", "-runs=-1": "positive"} {
+	for arg, want := range map[string]string{"nope": "rate size quadratic broken", "-time=0s": "positive", "-runs=-1": "positive", "-scale=0": "positive"} {
 		if _, err := parse(suite, []string{arg}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", arg, err)
 		}

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/troupe-go/troupe/bench/measure"
 )
+
+// errAbsent says that a peer is not installed. Its rows run without it.
+var errAbsent = errors.New("it is not installed, so its rows run alone")
 
 // Runner measures one row once.
 type Runner func(ctx context.Context, row string, opts measure.Options) (measure.Result, error)
@@ -83,6 +87,16 @@ func goRunner(program string) Runner {
 	}
 }
 
+// scaled runs rows at n times their usual size.
+func scaled(run Runner, n int) Runner {
+	return func(ctx context.Context, row string, opts measure.Options) (measure.Result, error) {
+		if opts.Scale = n; opts.CPUProfile != "" {
+			opts.CPUProfile += ".scaled"
+		}
+		return run(ctx, row, opts)
+	}
+}
+
 // preparePeers readies the peers of the chosen rows before anything is timed.
 func preparePeers(ctx context.Context, s settings, targets map[string]Target) (_ map[*Peer]Runner, cleanup func(), err error) {
 	if !s.peers {
@@ -96,10 +110,12 @@ func preparePeers(ctx context.Context, s settings, targets map[string]Target) (_
 	runners := map[*Peer]Runner{}
 	for _, row := range s.rows {
 		peer := targets[row].Peer
-		if peer == nil || runners[peer] != nil {
+		if _, tried := runners[peer]; peer == nil || tried {
 			continue
 		}
-		if runners[peer], err = peer.Prepare(ctx, scratch, rowsOf(peer, s.rows, targets)); err != nil {
+		if runners[peer], err = peer.Prepare(ctx, scratch, rowsOf(peer, s.rows, targets)); errors.Is(err, errAbsent) {
+			fmt.Fprintf(os.Stderr, "bench: %s: %v\n", peer.Name, err)
+		} else if err != nil {
 			cleanup()
 			return nil, nil, fmt.Errorf("prepare %s: %w", peer.Name, err)
 		}

@@ -26,8 +26,7 @@ const (
 
 	export RAY_ENV="$HOME/.cache/troupe-ray"
 	micromamba create -y -p "$RAY_ENV" -c conda-forge python=3.12 ray-core=2.54.0 numpy
-
-or name only rows that Ray does not run`
+`
 )
 
 // Ray is Ray Core, run by the script in bench/peers/ray inside a network
@@ -37,7 +36,7 @@ func Ray() *Peer {
 		env := os.Getenv("RAY_ENV")
 		python := filepath.Join(env, "bin", "python")
 		if _, err := os.Stat(python); env == "" || err != nil {
-			return nil, errors.New(raySetup)
+			return nil, fmt.Errorf("%w: %s", errAbsent, raySetup)
 		}
 		source, err := peerSource(ctx, "ray")
 		if err != nil {

@@ -10,41 +10,61 @@ import (
 
 // table prints each row as soon as it is measured, so its columns have fixed widths.
 type table struct {
-	out            io.Writer
-	peers, started bool
+	out                    io.Writer
+	peers, growth, started bool
 }
 
-var columnWidths = []int{-19, 7, -6, 8, 8, -11, 7, 7, -11, -11}
+var columnWidths = []int{-19, 7, -6, 8, 8, 8, 7, -11, 7, 7, -11, -11}
+
+const growthColumn = 6
 
 func (t *table) print(cells []string) {
 	var line string
 	for i, cell := range cells {
+		if i == growthColumn && !t.growth {
+			continue
+		}
 		line += fmt.Sprintf("%*s  ", columnWidths[i], cell)
 	}
 	fmt.Fprintln(t.out, strings.TrimRight(line, " "))
 }
 
-// add prints the suite's result, and beside it the peer's if there is one.
+// add prints the suite's result, and beside it its growth and the peer's result, if there are any.
 func (t *table) add(results []measure.Result, target Target) {
 	if !t.started {
 		t.started = true
-		header := []string{"row", "value", "unit", "p50", "p99"}
+		header := []string{"row", "value", "unit", "p50", "p99", "p99.9", "growth"}
 		if t.peers {
 			header = append(header, "peer", "value", "ratio", "first", "final")
 		}
 		t.print(header)
 	}
 	own := results[0]
-	cells := []string{own.Row, quantity(own.Value), own.Unit, latency(own.P50), latency(own.P99)}
+	cells := []string{own.Row, quantity(own.Value), own.Unit, latency(own.P50), latency(own.P99), latency(own.P999), "-"}
+	if large := results[len(results)-1]; large.Scale > 1 {
+		results = results[:len(results)-1]
+		growth := advantage(own, large)
+		if isRate(own) {
+			growth *= float64(large.Scale)
+		}
+		cells[growthColumn] = fmt.Sprintf("%.1fx", growth)
+	}
 	if len(results) > 1 {
 		peer := results[1]
-		ratio := own.Value / peer.Value
-		if !strings.HasSuffix(own.Unit, "/s") { // a cost, so less is better
-			ratio = 1 / ratio
-		}
+		ratio := advantage(own, peer)
 		cells = append(cells, peer.Peer, quantity(peer.Value), fmt.Sprintf("%.2fx", ratio), verdict(ratio, target.First), verdict(ratio, target.Final))
 	}
 	t.print(cells)
+}
+
+func isRate(r measure.Result) bool { return strings.HasSuffix(r.Unit, "/s") }
+
+// advantage is how many times better r is than other. What is not a rate is a cost.
+func advantage(r, other measure.Result) float64 {
+	if isRate(r) {
+		return r.Value / other.Value
+	}
+	return other.Value / r.Value
 }
 
 func quantity(v float64) string {

@@ -4,6 +4,7 @@ package measure
 // after all callers have returned.
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/bits"
@@ -62,7 +63,23 @@ func callFor(ctx context.Context, window time.Duration, callers int, call func(c
 	for i := 1; i < callers; i++ {
 		all.merge(&latencies[i])
 	}
-	return Result{Value: float64(all.count) / took.Seconds(), P50: all.micros(0.5), P99: all.micros(0.99)}, context.Cause(ctx)
+	return all.result(took), context.Cause(ctx)
+}
+
+// Each does n pieces of work, dealt out to callers goroutines, and returns their rate.
+func Each(n, callers int, do func(i int) error) (Result, error) {
+	failures := make([]error, callers)
+	var wg sync.WaitGroup
+	start := time.Now()
+	for c := range callers {
+		wg.Go(func() {
+			for i := c; i < n && failures[c] == nil; i += callers {
+				failures[c] = do(i)
+			}
+		})
+	}
+	wg.Wait()
+	return Result{Value: float64(n) / time.Since(start).Seconds()}, cmp.Or(failures...)
 }
 
 const (
@@ -89,6 +106,10 @@ func (h *histogram) merge(other *histogram) {
 	for i, n := range &other.buckets {
 		h.buckets[i] += n
 	}
+}
+
+func (h *histogram) result(took time.Duration) Result {
+	return Result{Value: float64(h.count) / took.Seconds(), P50: h.micros(0.5), P99: h.micros(0.99), P999: h.micros(0.999)}
 }
 
 // micros returns quantile q in microseconds.

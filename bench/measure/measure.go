@@ -14,23 +14,48 @@ type Result struct {
 	Row   string  `json:"row"`
 	Value float64 `json:"value"`
 	Unit  string  `json:"unit"`
-	// The median and 99th percentile of a call's latency, in microseconds.
-	P50 float64 `json:"p50_us,omitempty"`
-	P99 float64 `json:"p99_us,omitempty"`
+	Scale int     `json:"scale,omitempty"` // set if the row was not at its usual size
+	// Percentiles of a call's latency, in microseconds.
+	P50  float64 `json:"p50_us,omitempty"`
+	P99  float64 `json:"p99_us,omitempty"`
+	P999 float64 `json:"p999_us,omitempty"`
 }
 
 // Row is one benchmark. Run is called in a process of its own, with a context
 // that has a deadline. It checks its answers, and fills in the figures only.
 type Row struct {
 	Name, Unit string
-	Slow       bool // it runs only when it is named
-	Run        func(context.Context, *Env) (Result, error)
+	Slow       bool // it runs only when it is named, or with -all
+	// Sized says that it honours Options.Scale. Its rate then counts a unit of
+	// work that stays the same, so the rate is level if the cost is linear.
+	Sized bool
+	Run   func(context.Context, *Env) (Result, error)
 }
 
 // Options are the settings that pass from the harness to every process it starts.
 type Options struct {
 	Window     time.Duration // how long a row measures for
 	CPUProfile string        // the prefix of profiles' file names, or ""
+	Scale      int           // how many times its usual size a Sized row is; 0 means 1
+}
+
+// Size scales a row's usual size.
+func (o Options) Size(usual int) int { return usual * max(o.Scale, 1) }
+
+// Sized marks rows that honour Options.Scale.
+func Sized(rows ...Row) []Row {
+	for i := range rows {
+		rows[i].Sized = true
+	}
+	return rows
+}
+
+// Slow marks rows that run only when asked for.
+func Slow(rows ...Row) []Row {
+	for i := range rows {
+		rows[i].Slow = true
+	}
+	return rows
 }
 
 // Steady measures as the Ray script does: it is the median Rate of three

@@ -66,6 +66,18 @@ func (e *Env) StartWorker(ctx context.Context, name, arg string) (addr string, e
 	return addr, nil
 }
 
+// RunWorker is like StartWorker, for a worker that answers and ends: it returns
+// once the process has gone.
+func (e *Env) RunWorker(ctx context.Context, name, arg string) (answer string, err error) {
+	if answer, err = e.StartWorker(ctx, name, arg); err != nil {
+		return "", err
+	}
+	last := len(e.workers) - 1
+	p := e.workers[last]
+	e.workers = e.workers[:last]
+	return answer, p.stop()
+}
+
 // KillWorker sends SIGKILL to one of the running workers, counting from 0.
 func (e *Env) KillWorker(i int) error {
 	p := e.workers[i]
@@ -204,5 +216,8 @@ func (s Suite) drive(ctx context.Context, j job) (Result, error) {
 		}
 	}
 	r.Peer, r.Row, r.Unit = s.Peer, j.Row, s.Rows[i].Unit
+	if j.Scale > 1 {
+		r.Scale = j.Scale
+	}
 	return r, err
 }

@@ -3,6 +3,7 @@ package rows
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/troupe-go/troupe"
@@ -13,11 +14,17 @@ import (
 
 const countersWorker = "counters"
 
-type counter struct{ total int }
+type counter struct {
+	total int
+	relay func(context.Context, int) (int, error) // if set, it counts in place of this one
+}
 
-func newCounter(_ context.Context, start int) (*counter, error) { return &counter{start}, nil }
+func newCounter(_ context.Context, start int) (*counter, error) { return &counter{total: start}, nil }
 
-func (c *counter) add(_ context.Context, n int) (int, error) {
+func (c *counter) add(ctx context.Context, n int) (int, error) {
+	if c.relay != nil {
+		return c.relay(ctx, n)
+	}
 	c.total += n
 	return c.total, nil
 }
@@ -51,13 +58,17 @@ func serveCounters(ctx context.Context, arg string, serve func(addr string)) err
 	if err != nil {
 		return err
 	}
-	for i := 0; i < n && err == nil; i++ {
-		_, err = counterType.Spawn(ctx, node, 0, actors.Named(workload.CounterName(i)))
-	}
-	if err == nil {
+	if _, err = spawnCounters(ctx, node, n); err == nil {
 		serve(node.Addr())
 	}
 	return errors.Join(err, node.Close())
+}
+
+func spawnCounters(ctx context.Context, node *troupe.Node, n int, opts ...actors.Option) (measure.Result, error) {
+	return measure.Each(n, 64, func(i int) error {
+		_, err := counterType.Spawn(ctx, node, 0, append(slices.Clip(opts), actors.Named(workload.CounterName(i)))...)
+		return err
+	})
 }
 
 // counters is the driver's side of the actor rows.

@@ -12,11 +12,9 @@ import (
 	"github.com/troupe-go/troupe/bench/measure"
 )
 
-type clientWork func(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error)
-
 // clientRow runs work on a Client node that has joined a worker process, which
 // hosts one counter and has the code of everything that this package defines.
-func clientRow(name, unit string, cfg troupe.Config, work clientWork) measure.Row {
+func clientRow(name, unit string, cfg troupe.Config, work clusterWork) measure.Row {
 	return measure.Row{Name: name, Unit: unit, Run: func(ctx context.Context, env *measure.Env) (measure.Result, error) {
 		addr, err := env.StartWorker(ctx, countersWorker, "1")
 		if err != nil {
@@ -27,7 +25,7 @@ func clientRow(name, unit string, cfg troupe.Config, work clientWork) measure.Ro
 		if err != nil {
 			return measure.Result{}, err
 		}
-		r, err := work(ctx, node, env.Window)
+		r, err := work(ctx, &cluster{Node: node, env: env})
 		return r, errors.Join(err, node.Close())
 	}}
 }

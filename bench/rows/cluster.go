@@ -41,10 +41,10 @@ var (
 
 // nodeSpec is the part of a worker's Config that a row chooses.
 type nodeSpec struct {
-	Name      string
-	Join      []string
-	Resource  string
-	Plaintext bool
+	Name       string
+	Join, NATS []string
+	Resource   string
+	Plaintext  bool
 }
 
 func serveNode(ctx context.Context, arg string, serve func(addr string)) error {
@@ -52,7 +52,7 @@ func serveNode(ctx context.Context, arg string, serve func(addr string)) error {
 	if err := json.Unmarshal([]byte(arg), &spec); err != nil {
 		return err
 	}
-	node, err := troupe.Start(ctx, troupe.Config{Name: spec.Name, Join: spec.Join, Plaintext: spec.Plaintext, Resources: map[string]float64{spec.Resource: 1}})
+	node, err := troupe.Start(ctx, troupe.Config{Name: spec.Name, Join: spec.Join, NATS: spec.NATS, Plaintext: spec.Plaintext, Resources: map[string]float64{spec.Resource: 1}})
 	if err != nil {
 		return err
 	}
@@ -74,44 +74,67 @@ func (c *cluster) add(ctx context.Context, name, resource string) error {
 		return err
 	}
 	addr, err := c.env.StartWorker(ctx, nodeWorker, string(arg))
-	if c.spec.Join == nil {
+	if c.spec.Join == nil && c.spec.NATS == nil {
 		c.spec.Join = []string{addr}
 	}
 	return err
 }
 
 // clusterRow runs work with a worker for each of the resources.
-func clusterRow(name, unit string, plaintext bool, resources []string, work func(context.Context, *cluster) (measure.Result, error)) measure.Row {
-	return measure.Row{Name: name, Unit: unit, Run: func(ctx context.Context, env *measure.Env) (r measure.Result, err error) {
+func clusterRow(name, unit string, plaintext bool, resources []string, work clusterWork) measure.Row {
+	return measure.Row{Name: name, Unit: unit, Run: func(ctx context.Context, env *measure.Env) (measure.Result, error) {
 		c := &cluster{env: env, spec: nodeSpec{Plaintext: plaintext}}
-		for _, resource := range resources {
-			if err := c.add(ctx, resource, resource); err != nil {
-				return r, err
-			}
-		}
-		if c.Node, err = troupe.Start(ctx, troupe.Config{Client: true, Join: c.spec.Join, Plaintext: plaintext}); err != nil {
-			return r, err
-		}
-		r, err = work(ctx, c)
-		return r, errors.Join(err, c.Close())
+		return c.run(ctx, resources, work)
 	}}
 }
 
+type clusterWork func(context.Context, *cluster) (measure.Result, error)
+
+// run gives each node the next of the external servers, if there are any.
+func (c *cluster) run(ctx context.Context, resources []string, work clusterWork) (r measure.Result, err error) {
+	servers := c.spec.NATS
+	useServer := func(i int) {
+		if len(servers) > 0 {
+			c.spec.NATS = []string{servers[i%len(servers)]}
+		}
+	}
+	for i, resource := range resources {
+		useServer(i)
+		if err := c.add(ctx, resource, resource); err != nil {
+			return r, err
+		}
+	}
+	useServer(len(resources))
+	if c.Node, err = troupe.Start(ctx, troupe.Config{Client: true, Join: c.spec.Join, NATS: c.spec.NATS, Plaintext: c.spec.Plaintext}); err != nil {
+		return r, err
+	}
+	r, err = work(ctx, c)
+	return r, errors.Join(err, c.Close())
+}
+
+var one, two = []string{"near"}, []string{"near", "far"}
+
+// workerRow runs work with one worker.
+func workerRow(name, unit string, work clusterWork) measure.Row {
+	return clusterRow(name, unit, false, one, work)
+}
+
 func clusterRows() []measure.Row {
-	two := []string{"near", "far"}
-	return []measure.Row{
-		clusterRow("transfer", "GiB/s", false, two, transfer),
+	return append(measure.Sized(clusterRow("transfer", "GiB/s", false, two, transfer)),
 		clusterRow("transfer-plaintext", "GiB/s", true, two, transfer),
 		clusterRow("recover", "s", false, two, recovery),
-	}
+	)
 }
 
 func transfer(ctx context.Context, c *cluster) (measure.Result, error) {
-	return bulkRate(c.env.Window, large, func() error {
-		block := filled.Go(ctx, c, large, far)
-		defer block.Release()
-		return expectRef(ctx, checksum.Go(ctx, c, block, near), large/page)
-	})
+	size := c.env.Size(large)
+	return bulkRate(c.env.Window, size, func() error { return transferOnce(ctx, c, size) })
+}
+
+func transferOnce(ctx context.Context, c *cluster, size int) error {
+	block := filled.Go(ctx, c, size, far)
+	defer block.Release()
+	return expectRef(ctx, checksum.Go(ctx, c, block, near), size/page)
 }
 
 func recovery(ctx context.Context, c *cluster) (measure.Result, error) {

@@ -10,8 +10,6 @@ import (
 	"os"
 	"runtime"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -80,11 +78,7 @@ func withStore(work func(context.Context, *cluster) (measure.Result, error)) fun
 			return r, err
 		}
 		c := &cluster{env: env, spec: nodeSpec{Join: []string{addr}}}
-		if c.Node, err = troupe.Start(ctx, troupe.Config{Client: true, Join: c.spec.Join}); err != nil {
-			return r, err
-		}
-		r, err = work(ctx, c)
-		return r, errors.Join(err, c.Close())
+		return c.run(ctx, nil, work)
 	}
 }
 
@@ -93,17 +87,7 @@ func durable64(ctx context.Context, c *cluster) (measure.Result, error) {
 	if err != nil {
 		return measure.Result{}, err
 	}
-	var calls atomic.Int64
-	r, err := measure.Calls(ctx, c.env.Window, 64, func(ctx context.Context, _ int) error {
-		calls.Add(1)
-		_, err := credit.Call(ctx, h, 1)
-		return err
-	})
-	if err != nil {
-		return r, err
-	}
-	total, err := credit.Call(ctx, h, 0)
-	return r, errors.Join(err, expect(total, int(calls.Load())))
+	return countedCalls(ctx, c.env.Window, 64, func(ctx context.Context, n int) (int, error) { return credit.Call(ctx, h, n) })
 }
 
 // swapLoop is what durable-64 is compared with: one compare-and-swap for each
@@ -169,23 +153,15 @@ func keyed(ctx context.Context, n int) (r measure.Result, err error) {
 		if err != nil {
 			return err
 		}
-		before, began := heap(), time.Now()
-		failures := make([]error, callers)
-		var wg sync.WaitGroup
-		for i := range callers {
-			wg.Go(func() {
-				for key := i; key < n && failures[i] == nil; key += callers {
-					total, err := deposit.Call(ctx, actors.Keyed(accountType, node, strconv.Itoa(key)), 1)
-					failures[i] = errors.Join(err, expect(total, 1))
-				}
-			})
-		}
-		wg.Wait()
-		r.Value = float64(n) / time.Since(began).Seconds()
+		before := heap()
+		r, err = measure.Each(n, callers, func(key int) error {
+			total, err := deposit.Call(ctx, actors.Keyed(accountType, node, strconv.Itoa(key)), 1)
+			return errors.Join(err, expect(total, 1))
+		})
 		if grown := heap() - before; grown > slack+n*perKey {
-			failures = append(failures, fmt.Errorf("the heap grew by %d MiB", grown/mib))
+			err = errors.Join(err, fmt.Errorf("the heap grew by %d MiB", grown/mib))
 		}
-		return errors.Join(append(failures, node.Close())...)
+		return errors.Join(err, node.Close())
 	})
 	return r, err
 }

@@ -21,24 +21,26 @@ const (
 
 // objectRows do the same work as the rows of those names in bench/peers/ray.
 func objectRows() []measure.Row {
-	return []measure.Row{
-		clientRow("call-pipelined", "ops/s", troupe.Config{}, callPipelined),
+	return append([]measure.Row{
 		clientRow("lookup", "ops/s", troupe.Config{}, lookup),
 		clientRow("put-get-small", "ops/s", troupe.Config{}, putGetSmall),
+		clientRow("spill", "GiB/s", troupe.Config{ObjectMemory: 256 * mib}, spill),
+	}, measure.Sized(
+		clientRow("call-pipelined", "ops/s", troupe.Config{}, callPipelined),
 		clientRow("put-large", "GiB/s", troupe.Config{}, putLarge[byte](large)),
 		clientRow("put-large-floats", "GiB/s", troupe.Config{}, putLarge[float64](large/8)),
 		clientRow("get-large", "GiB/s", troupe.Config{}, getLarge),
-		clientRow("spill", "GiB/s", troupe.Config{ObjectMemory: 256 * mib}, spill),
-	}
+	)...)
 }
 
-func callPipelined(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
-	h, err := counterType.Lookup(ctx, node, workload.CounterName(0))
+func callPipelined(ctx context.Context, c *cluster) (measure.Result, error) {
+	h, err := counterType.Lookup(ctx, c, workload.CounterName(0))
 	if err != nil {
 		return measure.Result{}, err
 	}
+	round := c.env.Size(round)
 	refs, sent := make([]objects.Ref[int], round), 0
-	return measure.Steady(window, round, func() error {
+	return measure.Steady(c.env.Window, round, func() error {
 		for i := range refs {
 			refs[i] = add.Go(ctx, h, 1)
 		}
@@ -52,12 +54,12 @@ func callPipelined(ctx context.Context, node *troupe.Node, window time.Duration)
 	})
 }
 
-func lookup(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
+func lookup(ctx context.Context, c *cluster) (measure.Result, error) {
 	name := workload.CounterName(0)
 	var h handle
-	r, err := measure.Steady(window, round, func() (err error) {
+	r, err := measure.Steady(c.env.Window, round, func() (err error) {
 		for i := 0; i < round && err == nil; i++ {
-			h, err = counterType.Lookup(ctx, node, name)
+			h, err = counterType.Lookup(ctx, c, name)
 		}
 		return err
 	})
@@ -71,10 +73,10 @@ func lookup(ctx context.Context, node *troupe.Node, window time.Duration) (measu
 	return r, expect(total, 1)
 }
 
-func putGetSmall(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
-	return measure.Steady(window, round, func() error {
+func putGetSmall(ctx context.Context, c *cluster) (measure.Result, error) {
+	return measure.Steady(c.env.Window, round, func() error {
 		for i := range round {
-			ref, err := objects.Put(ctx, node, i)
+			ref, err := objects.Put(ctx, c, i)
 			if err != nil {
 				return err
 			}
@@ -91,11 +93,12 @@ func putGetSmall(ctx context.Context, node *troupe.Node, window time.Duration) (
 	})
 }
 
-func putLarge[T byte | float64](n int) clientWork {
-	return func(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
+func putLarge[T byte | float64](n int) clusterWork {
+	return func(ctx context.Context, c *cluster) (measure.Result, error) {
+		n := c.env.Size(n)
 		block := ones[T](n)
-		r, err := bulkRate(window, large, func() error {
-			ref, err := objects.Put(ctx, node, block)
+		r, err := bulkRate(c.env.Window, c.env.Size(large), func() error {
+			ref, err := objects.Put(ctx, c, block)
 			if err == nil {
 				ref.Release()
 			}
@@ -104,7 +107,7 @@ func putLarge[T byte | float64](n int) clientWork {
 		if err != nil {
 			return r, err
 		}
-		ref, err := objects.Put(ctx, node, block)
+		ref, err := objects.Put(ctx, c, block)
 		if err != nil {
 			return r, err
 		}
@@ -114,13 +117,14 @@ func putLarge[T byte | float64](n int) clientWork {
 }
 
 // getLarge times Get, which gives the caller a copy of its own.
-func getLarge(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
-	ref, err := objects.Put(ctx, node, ones[byte](large))
+func getLarge(ctx context.Context, c *cluster) (measure.Result, error) {
+	large := c.env.Size(large)
+	ref, err := objects.Put(ctx, c, ones[byte](large))
 	if err != nil {
 		return measure.Result{}, err
 	}
 	defer ref.Release()
-	return bulkRate(window, large, func() error {
+	return bulkRate(c.env.Window, large, func() error {
 		block, err := ref.Get(ctx)
 		if err != nil {
 			return err
@@ -129,14 +133,14 @@ func getLarge(ctx context.Context, node *troupe.Node, window time.Duration) (mea
 	})
 }
 
-func spill(ctx context.Context, node *troupe.Node, _ time.Duration) (measure.Result, error) {
+func spill(ctx context.Context, c *cluster) (measure.Result, error) {
 	const count, size = 128, 16 * mib
 	block := ones[byte](size)
 	var refs []objects.Ref[[]byte]
 	defer func() { release(refs) }()
 	start := time.Now()
 	for range count {
-		ref, err := objects.Put(ctx, node, block)
+		ref, err := objects.Put(ctx, c, block)
 		if err != nil {
 			return measure.Result{}, err
 		}

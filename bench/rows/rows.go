@@ -12,9 +12,13 @@ import (
 // Suite returns every row, and the workers that the rows start.
 func Suite() measure.Suite {
 	return measure.Suite{
-		Peer:    "troupe",
-		Rows:    slices.Concat(actorRows(), objectRows(), taskRows(), clusterRows(), durableRows()),
-		Workers: map[string]measure.Worker{countersWorker: serveCounters, nodeWorker: serveNode, durableWorker: serveDurable},
+		Peer: "troupe",
+		Rows: slices.Concat(actorRows(), objectRows(), taskRows(), clusterRows(), durableRows(),
+			valueRows(), refRows(), spreadRows(), externalRows(), commandRows()),
+		Workers: map[string]measure.Worker{
+			countersWorker: serveCounters, nodeWorker: serveNode, durableWorker: serveDurable,
+			natsWorker: serveNATS, commandWorker: serveCommand,
+		},
 	}
 }
 
@@ -29,13 +33,32 @@ var Targets = map[string]compare.Target{
 	"call-64":          {Peer: protoActor, First: 2.5, Final: 4},
 	"call-1024":        {Peer: protoActor, First: 3, Final: 5},
 	"call-struct":      {Peer: protoActor},
-	"call-64k":         {Peer: protoActor},
+	"call-64k":         {Peer: protoActor, Final: 2},
 	"call-1000-actors": {Peer: protoActor},
 	"tell":             {Peer: protoActor, First: 2.4, Final: 4},
 	"local-call-sync":  {Peer: protoActor, First: 4, Final: 8.5},
 	"local-tell":       {Peer: protoActor, First: 1.4, Final: 2.7},
 	"spawn":            {Peer: protoActor, First: 1, Final: 2},
 	"idle-actor":       {Peer: protoActor, First: 1, Final: 2},
+
+	"value-16b":     {Peer: protoActor, Final: 2},
+	"value-text":    {Peer: protoActor, Final: 2},
+	"value-nested":  {Peer: protoActor, Final: 2},
+	"value-map":     {Peer: protoActor, Final: 2},
+	"value-strings": {Peer: protoActor, Final: 2},
+	"value-structs": {Peer: protoActor, Final: 2},
+	"value-1m":      {Peer: protoActor, Final: 2},
+	"call-deadline": {Peer: protoActor, Final: 2},
+	"call-nested":   {Peer: protoActor, Final: 2},
+	"many-to-many":  {Peer: protoActor, Final: 2},
+	"local-nested":  {Peer: protoActor, Final: 2},
+	"local-ring":    {Peer: protoActor, Final: 2},
+	"local-tree":    {Peer: protoActor, Final: 2},
+	"local-tree-1m": {Peer: protoActor, Final: 2},
+	"spawn-named":   {Peer: protoActor, Final: 2},
+	"latency-20k":   {Peer: protoActor, Final: 2},
+	"latency-half":  {Peer: protoActor, Final: 2},
+	"latency-bulk":  {Peer: protoActor, Final: 2},
 
 	"call-pipelined": {Peer: ray, Final: 100},
 	"lookup":         {Peer: ray, Final: 100},

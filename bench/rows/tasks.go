@@ -23,13 +23,14 @@ var (
 
 // taskRows do the same work as the rows of those names in bench/peers/ray.
 func taskRows() []measure.Row {
-	return []measure.Row{
+	return append([]measure.Row{
 		{Name: "start", Unit: "s", Run: start},
 		clientRow("task-sync", "ops/s", troupe.Config{}, taskSync),
+	}, measure.Sized(
 		clientRow("task-fanout", "ops/s", troupe.Config{}, taskFanout),
 		clientRow("task-chain", "ops/s", troupe.Config{}, taskChain),
 		clientRow("stream", "ops/s", troupe.Config{}, stream),
-	}
+	)...)
 }
 
 // expectRef checks a ref's value, and releases it.
@@ -52,15 +53,16 @@ func start(ctx context.Context, _ *measure.Env) (measure.Result, error) {
 	return measure.Result{Value: time.Since(began).Seconds()}, errors.Join(err, node.Close())
 }
 
-func taskSync(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
-	return measure.Steady(window, 1, func() error { return expectRef(ctx, increment.Go(ctx, node, 0), 1) })
+func taskSync(ctx context.Context, c *cluster) (measure.Result, error) {
+	return measure.Steady(c.env.Window, 1, func() error { return expectRef(ctx, increment.Go(ctx, c, 0), 1) })
 }
 
-func taskFanout(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
+func taskFanout(ctx context.Context, c *cluster) (measure.Result, error) {
+	round := c.env.Size(round)
 	refs := make([]objects.Ref[int], round)
-	return measure.Steady(window, round, func() error {
+	return measure.Steady(c.env.Window, round, func() error {
 		for i := range refs {
-			refs[i] = increment.Go(ctx, node, i)
+			refs[i] = increment.Go(ctx, c, i)
 		}
 		defer release(refs)
 		values, err := objects.GetAll(ctx, refs)
@@ -71,24 +73,24 @@ func taskFanout(ctx context.Context, node *troupe.Node, window time.Duration) (m
 	})
 }
 
-func taskChain(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
-	const length = 500
-	return measure.Steady(window, length, func() error {
-		ref := increment.Go(ctx, node, 0)
+func taskChain(ctx context.Context, c *cluster) (measure.Result, error) {
+	length := c.env.Size(500)
+	return measure.Steady(c.env.Window, length, func() error {
+		ref := increment.Go(ctx, c, 0)
 		for range length - 1 {
 			last := ref
-			ref = increment.Then(ctx, node, last)
+			ref = increment.Then(ctx, c, last)
 			last.Release()
 		}
 		return expectRef(ctx, ref, length)
 	})
 }
 
-func stream(ctx context.Context, node *troupe.Node, window time.Duration) (measure.Result, error) {
-	const items = 2000
-	return measure.Steady(window, items, func() error {
+func stream(ctx context.Context, c *cluster) (measure.Result, error) {
+	items := c.env.Size(2000)
+	return measure.Steady(c.env.Window, items, func() error {
 		sum := 0
-		for n, err := range countTo.Go(ctx, node, items).Values(ctx) {
+		for n, err := range countTo.Go(ctx, c, items).Values(ctx) {
 			if err != nil {
 				return err
 			}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,97 +58,123 @@ func (r Record) Weight() int {
 // BytesWeight depends on b's length and its ends, and takes no time to work out.
 func BytesWeight(b []byte) int { return len(b) + int(b[0]) + int(b[len(b)-1]) }
 
-// Actors returns the actor rows for one framework.
-func Actors[H any](c Counters[H]) []measure.Row {
-	text := strings.Repeat("0123456789abcdef", 4)
-	record := Record{70_000, 300, true, text[:16], text, text[:47], text} // 200 bytes of data
-	blob := []byte(strings.Repeat(text, 1024))
+// Framework is all that the rows ask for.
+type Framework[H any] interface {
+	Counters[H]
+	Values[H]
+	Shapes[H]
+}
 
-	a := actorRows[H]{c}
-	one := message[H]{1, func(ctx context.Context, h H) (int, error) { return c.Add(ctx, h, 1) }}
-	structs := message[H]{record.Weight(), func(ctx context.Context, h H) (int, error) { return c.AddRecord(ctx, h, record) }}
-	bytes := message[H]{BytesWeight(blob), func(ctx context.Context, h H) (int, error) { return c.AddBytes(ctx, h, blob) }}
-	return []measure.Row{
+var (
+	text   = strings.Repeat("0123456789abcdef", 4)
+	record = Record{70_000, 300, true, text[:16], text, text[:47], text} // 200 bytes of data
+)
+
+// Actors returns the actor rows for one framework.
+func Actors[H any](f Framework[H]) []measure.Row {
+	a := actorRows[H]{f}
+	one := a.one()
+	structs := message[H]{record.Weight(), func(ctx context.Context, h H) (int, error) { return f.AddRecord(ctx, h, record) }}
+	return slices.Concat([]measure.Row{
 		a.row("call-sync", "ops/s", 1, a.calls(1, one)),
 		a.row("call-64", "ops/s", 1, a.calls(64, one)),
 		a.row("call-1024", "ops/s", 1, a.calls(1024, one)),
 		a.row("call-struct", "ops/s", 1, a.calls(64, structs)),
-		a.row("call-64k", "ops/s", 1, a.calls(16, bytes)),
+		a.row("call-64k", "ops/s", 1, a.calls(16, a.bytes(64<<10))),
 		a.row("call-1000-actors", "ops/s", 1000, a.calls(1000, one)),
-		a.row("tell", "ops/s", 1, a.tell),
 		a.row("local-call-sync", "ops/s", 0, a.calls(1, one)),
+	}, measure.Sized(
+		a.row("tell", "ops/s", 1, a.tell),
 		a.row("local-tell", "ops/s", 0, a.tell),
 		a.row("spawn", "ops/s", 0, a.spawn),
+	), []measure.Row{
 		a.row("idle-actor", "bytes", 0, a.idle),
-	}
+	}, a.valueRows(), a.shapeRows(), a.latencyRows())
 }
 
-type actorRows[H any] struct{ Counters[H] }
+type actorRows[H any] struct{ Framework[H] }
 
 // message is a call that adds weight to a counter.
 type message[H any] struct {
 	weight int
-	call   func(context.Context, H) (int, error)
+	call   Call[H]
 }
 
-type work[H any] func(ctx context.Context, window time.Duration, counters []H) (measure.Result, error)
+func (a actorRows[H]) one() message[H] {
+	return message[H]{1, func(ctx context.Context, h H) (int, error) { return a.Add(ctx, h, 1) }}
+}
+
+type work[H any] func(ctx context.Context, env *measure.Env, counters []H) (measure.Result, error)
 
 // row runs w on that many remote counters or, with none, on one local counter.
 func (a actorRows[H]) row(name, unit string, remote int, w work[H]) measure.Row {
+	return a.sizedRow(name, unit, func(*measure.Env) int { return remote }, w)
+}
+
+func (a actorRows[H]) sizedRow(name, unit string, remote func(*measure.Env) int, w work[H]) measure.Row {
 	return measure.Row{Name: name, Unit: unit, Run: func(ctx context.Context, env *measure.Env) (r measure.Result, err error) {
 		defer func() { err = errors.Join(err, a.Close()) }()
 		var counters []H
-		if remote > 0 {
-			counters, err = a.Remote(ctx, env, remote)
+		if n := remote(env); n > 0 {
+			counters, err = a.Remote(ctx, env, n)
 		} else if err = a.Local(ctx); err == nil {
 			counters, err = a.spawnMany(ctx, 1)
 		}
 		if err != nil {
 			return r, err
 		}
-		return w(ctx, env.Window, counters)
+		return w(ctx, env, counters)
 	}}
 }
 
-func (a actorRows[H]) expect(ctx context.Context, h H, add, want int) error {
-	got, err := a.Add(ctx, h, add)
+func (a actorRows[H]) expect(ctx context.Context, h H, n, want int) error {
+	return expect(ctx, a.Add, h, n, want)
+}
+
+func expect[H any](ctx context.Context, add func(context.Context, H, int) (int, error), h H, n, want int) error {
+	got, err := add(ctx, h, n)
 	if err == nil && got != want {
 		err = fmt.Errorf("a counter is at %d, and should be at %d", got, want)
 	}
 	return err
 }
 
-// calls deals the counters out to the callers. Every answer must be ahead of
-// the caller's last, and each counter must end at the sum of its calls.
 func (a actorRows[H]) calls(callers int, m message[H]) work[H] {
-	return func(ctx context.Context, window time.Duration, counters []H) (measure.Result, error) {
-		state := make([]struct {
-			calls, last int
-			_           [48]byte // a cache line each
-		}, callers)
-		r, err := measure.Calls(ctx, window, callers, func(ctx context.Context, i int) error {
-			s := &state[i]
-			total, err := m.call(ctx, counters[i%len(counters)])
-			if err == nil && total < s.last+m.weight {
-				err = fmt.Errorf("adding %d took a counter from %d to %d", m.weight, s.last, total)
-			}
-			s.calls, s.last = s.calls+1, total
-			return err
-		})
-		totals := make([]int, len(counters))
-		for i := range state {
-			totals[i%len(counters)] += state[i].calls * m.weight
-		}
-		for i := 0; i < len(counters) && err == nil; i++ {
-			err = a.expect(ctx, counters[i], 0, totals[i])
-		}
-		return r, err
+	return func(ctx context.Context, env *measure.Env, counters []H) (measure.Result, error) {
+		return a.callVia(ctx, env.Window, callers, counters, counters, m)
 	}
 }
 
-func (a actorRows[H]) tell(ctx context.Context, window time.Duration, counters []H) (measure.Result, error) {
-	h, sent := counters[0], 0
-	return measure.Rate(window, tells, func() error {
+// callVia deals the counters out to the callers, and likewise the actors that
+// lead to them. Every answer must be ahead of the caller's last, and each
+// counter must end at the sum of its calls.
+func (a actorRows[H]) callVia(ctx context.Context, window time.Duration, callers int, via, counters []H, m message[H]) (measure.Result, error) {
+	state := make([]struct {
+		calls, last int
+		_           [48]byte // a cache line each
+	}, callers)
+	r, err := measure.Calls(ctx, window, callers, func(ctx context.Context, i int) error {
+		s := &state[i]
+		total, err := m.call(ctx, via[i%len(via)])
+		if err == nil && total < s.last+m.weight {
+			err = fmt.Errorf("adding %d took a counter from %d to %d", m.weight, s.last, total)
+		}
+		s.calls, s.last = s.calls+1, total
+		return err
+	})
+	totals := make([]int, len(counters))
+	for i := range state {
+		totals[i%len(counters)] += state[i].calls * m.weight
+	}
+	for i := 0; i < len(counters) && err == nil; i++ {
+		err = a.expect(ctx, counters[i], 0, totals[i])
+	}
+	return r, err
+}
+
+func (a actorRows[H]) tell(ctx context.Context, env *measure.Env, counters []H) (measure.Result, error) {
+	h, sent, tells := counters[0], 0, env.Size(tells)
+	return measure.Rate(env.Window, tells, func() error {
 		for range tells {
 			if err := a.Tell(ctx, h, 1); err != nil {
 				return err
@@ -174,17 +201,17 @@ func (a actorRows[H]) expectFresh(ctx context.Context, counters []H) (err error)
 	return err
 }
 
-func (a actorRows[H]) spawn(ctx context.Context, _ time.Duration, _ []H) (measure.Result, error) {
+func (a actorRows[H]) spawn(ctx context.Context, env *measure.Env, _ []H) (measure.Result, error) {
 	start := time.Now()
-	counters, err := a.spawnMany(ctx, spawns)
+	counters, err := a.spawnMany(ctx, env.Size(spawns))
 	if err != nil {
 		return measure.Result{}, err
 	}
-	return measure.Result{Value: spawns / time.Since(start).Seconds()}, a.expectFresh(ctx, counters)
+	return measure.Result{Value: float64(len(counters)) / time.Since(start).Seconds()}, a.expectFresh(ctx, counters)
 }
 
 // idle counts the live heap that an actor and one handle to it take.
-func (a actorRows[H]) idle(ctx context.Context, _ time.Duration, _ []H) (measure.Result, error) {
+func (a actorRows[H]) idle(ctx context.Context, _ *measure.Env, _ []H) (measure.Result, error) {
 	const strays = 100 // goroutines that a framework may keep, however many actors it has
 	before, goroutines := liveHeap(), runtime.NumGoroutine()
 	counters, err := a.spawnMany(ctx, spawns)

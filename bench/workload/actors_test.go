@@ -42,6 +42,27 @@ func (f fake) AddBytes(ctx context.Context, h total, b []byte) (int, error) {
 	return f.Add(ctx, h, BytesWeight(b))
 }
 
+func (f fake) adding(n int) Call[total] {
+	return func(ctx context.Context, h total) (int, error) { return f.Add(ctx, h, n) }
+}
+
+func (f fake) Text(s string) Call[total]           { return f.adding(len(s)) }
+func (f fake) Strings(s []string) Call[total]      { return f.adding(StringsWeight(s)) }
+func (f fake) Map(m map[string]string) Call[total] { return f.adding(MapWeight(m)) }
+func (f fake) Table(t Table) Call[total]           { return f.adding(t.Weight()) }
+
+func (f fake) AddWithin(ctx context.Context, h total, n int, _ time.Duration) (int, error) {
+	return f.Add(ctx, h, n)
+}
+
+func (f fake) SpawnNamed(ctx context.Context, _ string) (total, error) { return f.Spawn(ctx) }
+func (fake) Relay(_ context.Context, next total) (total, error)        { return next, nil }
+func (f fake) Tree(_ context.Context, n int) (int, error)              { return n*(n-1)/2 + f.surplus, nil }
+
+func (f fake) Ring(_ context.Context, n int) (func(int) (int, error), error) {
+	return func(hops int) (int, error) { return hops%n + f.surplus, nil }, nil
+}
+
 func TestEveryRowChecksItsAnswers(t *testing.T) {
 	env := &measure.Env{Options: measure.Options{Window: time.Millisecond}}
 	for _, surplus := range []int{0, 1, -1} {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/remote"
-	"google.golang.org/protobuf/types/known/typepb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/troupe-go/troupe/bench/compare"
@@ -32,10 +31,6 @@ func main() {
 	}, nil)
 }
 
-// record carries a workload.Record. It is a ready-made generated message with
-// fields of the same types, so it costs what a user's own message would.
-type record = typepb.Field
-
 type counter struct{ total int }
 
 var counterProps = actor.PropsFromProducer(func() actor.Actor { return new(counter) })
@@ -53,10 +48,15 @@ func (c *counter) Receive(ctx actor.Context) {
 	case *wrapperspb.BytesValue:
 		c.total += workload.BytesWeight(m.Value)
 	case *record:
-		c.total += workload.Record{
-			ID: m.Number, Shard: m.OneofIndex, Urgent: m.Packed,
-			User: m.Name, Path: m.TypeUrl, Agent: m.JsonName, Note: m.DefaultValue,
-		}.Weight()
+		c.total += recordWeight(m)
+	case *wrapperspb.StringValue:
+		c.total += len(m.Value)
+	case *stringList:
+		c.total += workload.StringsWeight(m.Paths)
+	case *stringMap:
+		c.total += workload.MapWeight(m.Metadata)
+	case *table:
+		c.total += tableWeight(m)
 	default:
 		return
 	}
@@ -124,7 +124,11 @@ func (c *counters) number(n int) any {
 }
 
 func (c *counters) call(pid *actor.PID, message any) (int, error) {
-	reply, err := c.root.RequestFuture(pid, message, callTimeout).Result()
+	return await(c.root.RequestFuture(pid, message, callTimeout))
+}
+
+func await(answer *actor.Future) (int, error) {
+	reply, err := answer.Result()
 	if err != nil {
 		return 0, err
 	}
@@ -147,10 +151,7 @@ func (c *counters) Tell(_ context.Context, pid *actor.PID, n int) error {
 }
 
 func (c *counters) AddRecord(_ context.Context, pid *actor.PID, r workload.Record) (int, error) {
-	return c.call(pid, &record{
-		Number: r.ID, OneofIndex: r.Shard, Packed: r.Urgent,
-		Name: r.User, TypeUrl: r.Path, JsonName: r.Agent, DefaultValue: r.Note,
-	})
+	return c.call(pid, newRecord(r))
 }
 
 func (c *counters) AddBytes(_ context.Context, pid *actor.PID, b []byte) (int, error) {
