@@ -79,7 +79,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	sum := sha256.Sum256([]byte(cfg.Cluster))
 	b := &Broker{cfg: cfg, namespace: hex.EncodeToString(sum[:10]), closing: make(chan struct{})}
 	b.sockets, b.cut = context.WithCancel(context.Background())
-	b.posts = poster{broker: b, idle: postIdle, lanes: map[string]*lane{}}
+	b.posts = poster{broker: b, idle: postIdle, spareIdle: spareIdle, lanes: map[string]*lane{}}
 	if err := b.open(ctx); err != nil {
 		b.Close()
 		return nil, err

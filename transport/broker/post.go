@@ -17,6 +17,12 @@ const (
 	maxLaneBytes = 4 << 20 // and their size
 	postIdle     = 30 * time.Second
 	redialPause  = 50 * time.Millisecond
+	// Gossip picks its peers at random, so in a large cluster a lane is seldom
+	// used twice. Those beyond the first few close soon.
+	lastingLanes = 16
+	spareIdle    = 2 * time.Second
+	// At the usual ping a second, these connections would be most of an idle node's work.
+	postPing = 15 * time.Second
 )
 
 type packet struct {
@@ -29,15 +35,17 @@ type lane struct {
 	queue []packet
 	bytes int
 	wake  chan struct{} // closed when the poster closes
+	spare bool
 }
 
 type poster struct {
-	broker *Broker
-	idle   time.Duration
-	shared *nats.Conn // when external; it belongs to the only lane
+	broker          *Broker
+	idle, spareIdle time.Duration
+	shared          *nats.Conn // when external; it belongs to the only lane
 
 	mu      sync.Mutex
 	lanes   map[string]*lane
+	lasting int // lanes that are not spare
 	closed  bool
 	running sync.WaitGroup
 }
@@ -57,7 +65,10 @@ func (b *Broker) Post(addr, subject string, data []byte) {
 		return
 	}
 	if l == nil {
-		l = &lane{wake: make(chan struct{}, 1)}
+		l = &lane{wake: make(chan struct{}, 1), spare: p.lasting == lastingLanes}
+		if !l.spare {
+			p.lasting++
+		}
 		p.lanes[addr] = l
 		p.running.Go(func() { p.run(addr, l) })
 	}
@@ -76,16 +87,20 @@ func (b *Broker) Post(addr, subject string, data []byte) {
 func (p *poster) run(addr string, l *lane) {
 	b := p.broker
 	nc := p.shared
-	idle := time.NewTimer(p.idle)
+	linger := p.idle
+	if l.spare {
+		linger = p.spareIdle
+	}
+	idle := time.NewTimer(linger)
 	defer idle.Stop()
-	expired, reconnect := idle.C, nats.NoReconnect()
+	expired, opts := idle.C, []nats.Option{nats.NoReconnect(), nats.PingInterval(postPing), nats.MaxPingsOutstanding(1)}
 	if b.External() {
-		expired, reconnect = nil, nil // the shared connection stays open
+		expired, opts = nil, nil // the shared connection stays open
 	}
 	for p.await(addr, l, expired) {
 		var err error
 		if nc == nil || nc.IsClosed() {
-			nc, err = b.Connect(b.sockets, addr, reconnect)
+			nc, err = b.Connect(b.sockets, addr, opts...)
 		}
 		batch := p.take(l)
 		if err != nil {
@@ -96,7 +111,7 @@ func (p *poster) run(addr string, l *lane) {
 		for _, m := range batch {
 			_ = nc.Publish(m.subject, m.data) // the lane is allowed to lose it
 		}
-		idle.Reset(p.idle)
+		idle.Reset(linger)
 	}
 	if nc != nil {
 		nc.Close()
@@ -115,6 +130,9 @@ func (p *poster) await(addr string, l *lane, idle <-chan time.Time) bool {
 		waiting := len(l.queue) > 0
 		if !waiting && !alive {
 			delete(p.lanes, addr)
+			if !l.spare {
+				p.lasting--
+			}
 		}
 		p.mu.Unlock()
 		if waiting || !alive {

@@ -2,7 +2,9 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"net"
+	"sync"
 	"testing"
 	"time"
 )
@@ -46,4 +48,36 @@ func TestPostClosesIdleConnections(t *testing.T) {
 		within(t, b.posts.running.Wait)
 		within(t, b.conns.Wait)
 	}
+}
+
+func TestPostKeepsFewConnectionsToManyPeers(t *testing.T) {
+	t.Parallel()
+	a, ended := open(t, Config{}), make(chan struct{}, 100)
+	b := open(t, Config{Dial: func(_ context.Context, network, _ string) (net.Conn, error) {
+		conn, err := net.Dial(network, a.Addr())
+		return watchedConn{conn, sync.OnceFunc(func() { ended <- struct{}{} })}, err
+	}})
+	b.posts.idle, b.posts.spareIdle = time.Hour, time.Millisecond
+	sub := subscribe(t, connect(t, a, ""), "x")
+	for i := range 2 * lastingLanes {
+		b.Post(fmt.Sprintf("peer%d.test:1", i), "x", []byte("hello"))
+		if expect(t, sub, "hello"); i >= lastingLanes {
+			within(t, func() { <-ended })
+		}
+	}
+	b.posts.mu.Lock()
+	defer b.posts.mu.Unlock()
+	if n := len(b.posts.lanes); n != lastingLanes {
+		t.Errorf("%d lanes are open, want %d", n, lastingLanes)
+	}
+}
+
+type watchedConn struct {
+	net.Conn
+	closed func()
+}
+
+func (c watchedConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
 }
