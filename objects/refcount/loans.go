@@ -1,6 +1,10 @@
 package refcount
 
-import "github.com/troupe-go/troupe/internal/ids"
+import (
+	"slices"
+
+	"github.com/troupe-go/troupe/internal/ids"
+)
 
 // Op is a kind of message.
 type Op uint8
@@ -210,15 +214,14 @@ func (t *Table[V]) Receive(from ids.Node, m Message) {
 }
 
 func (r *Record[V]) lendTo(node ids.Node) {
-	if r.more().borrowers == nil {
-		r.links.borrowers = map[ids.Node]struct{}{}
+	if i, known := slices.BinarySearch(r.more().borrowers, node); !known {
+		r.links.borrowers = slices.Insert(r.links.borrowers, i, node)
 	}
-	r.links.borrowers[node] = struct{}{}
 }
 
 func (t *Table[V]) forget(r *Record[V], borrower ids.Node) {
-	if _, ok := r.links.borrowers[borrower]; ok {
-		delete(r.links.borrowers, borrower)
+	if i, known := slices.BinarySearch(r.links.borrowers, borrower); known {
+		r.links.borrowers = slices.Delete(r.links.borrowers, i, i+1)
 		t.check(r)
 	}
 }

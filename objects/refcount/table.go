@@ -15,6 +15,7 @@ package refcount
 import (
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/troupe-go/troupe/internal/ids"
 )
@@ -42,7 +43,7 @@ type Record[V any] struct {
 
 // links is what most records lack.
 type links[V any] struct {
-	borrowers map[ids.Node]struct{}
+	borrowers []ids.Node // sorted; a map would cost more than all the rest of a record
 	nested    []*Record[V]
 	debts     []*debt[V] // that wait for the owner's answer
 	asked     uint64     // the number of the latest Borrow
@@ -66,7 +67,7 @@ func (r *Record[V]) Borrowers() iter.Seq[ids.Node] {
 	if r.links == nil {
 		return func(func(ids.Node) bool) {}
 	}
-	return maps.Keys(r.links.borrowers)
+	return slices.Values(r.links.borrowers)
 }
 
 // Borrowed reports whether the object has a borrower.
