@@ -1,6 +1,8 @@
 package codec
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -41,6 +43,8 @@ func BenchmarkCodec(b *testing.B) {
 	bench(b, "bytes64K", make([]byte, 64<<10))
 	bench(b, "floats64K", make([]float64, 8<<10))
 	bench(b, "map1000", words)
+	bench(b, "strings1000", slices.Collect(maps.Keys(words)))
+	bench(b, "structs1000", slices.Repeat([]order{{1 << 40, 3, 9.5, "someone", strings.Repeat("x", 40), true}}, 1000))
 }
 
 func BenchmarkFor(b *testing.B) {

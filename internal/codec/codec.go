@@ -93,8 +93,17 @@ func (c *Codec[T]) Size(v T) int {
 // Append appends the encoding of v to dst. If ex is nil, a reference in v is an error.
 // On error it returns dst at its original length.
 func (c *Codec[T]) Append(dst []byte, v T, ex Exporter) ([]byte, error) {
+	return c.append(dst, v, ex, false)
+}
+
+// AppendAnyOrder is like Append, for bytes that nobody compares: it spares itself sorting maps.
+func (c *Codec[T]) AppendAnyOrder(dst []byte, v T, ex Exporter) ([]byte, error) {
+	return c.append(dst, v, ex, true)
+}
+
+func (c *Codec[T]) append(dst []byte, v T, ex Exporter, anyOrder bool) ([]byte, error) {
 	escape(ex)
-	e := encoder{ex: ex, start: len(dst)}
+	e := encoder{ex: ex, start: len(dst), anyOrder: anyOrder}
 	out, err := c.root.enc(hide(&e), dst, c.address(&v))
 	if err == nil && tooLong(len(out)-len(dst)) {
 		err = errTooLarge

@@ -96,11 +96,38 @@ func TestRandomValuesArriveEqual(t *testing.T) {
 	err := quick.Check(func(v mixed) bool {
 		b := encode(t, v)
 		got, err := c.Decode(b, Options{Alias: len(b)%2 == 0})
-		return err == nil && reflect.DeepEqual(got, v) && len(b) <= c.Size(v) && bytes.Equal(b, encode(t, got))
+		unsorted, _ := c.AppendAnyOrder(make([]byte, 0, c.Size(v)), v, nil)
+		again, _ := c.Decode(unsorted, Options{})
+		clear(unsorted) // no string points into it
+		return err == nil && reflect.DeepEqual(got, v) && reflect.DeepEqual(again, v) && len(b) <= c.Size(v) && bytes.Equal(b, encode(t, got))
 	}, &quick.Config{MaxCount: 200, Rand: rand.New(rand.NewSource(1))})
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestStringsOfEveryLengthShareBlocksUnharmed(t *testing.T) {
+	var all []string
+	for n := range 2 * textBlock {
+		all = append(all, strings.Repeat(string(rune('a'+n%26)), n))
+	}
+	same(t, all)
+	c := must[string](t)
+	for _, s := range all[:300] {
+		b := encode(t, s)
+		if got, err := c.Decode(b[:len(b)-1], Options{}); !errors.Is(err, ErrDamaged) {
+			t.Fatalf("%d bytes less one gave %q, %v", len(s), got, err)
+		}
+	}
+}
+
+func TestKeysThatDifferLateAreToldApart(t *testing.T) {
+	type long struct{ Abcdefghijklmn1, Abcdefghijklmno1, Abcdefg1, Padding int }
+	type other struct{ Abcdefghijklmn2, Abcdefghijklmno2, Abcdefg2, Padding int }
+	same(t, long{1, 2, 3, 4})
+	misfit[other](t, long{Abcdefghijklmn1: 1}, "Abcdefghijklmn1")
+	misfit[other](t, long{Abcdefghijklmno1: 1}, "Abcdefghijklmno1")
+	misfit[other](t, long{Abcdefg1: 1}, "Abcdefg1")
 }
 
 func TestEdgeValuesArriveEqual(t *testing.T) {

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,8 +13,9 @@ import (
 type field struct {
 	plan      *plan
 	offset    uintptr
-	name      string   // on the wire
-	key       string   // name, encoded
+	name      string // on the wire
+	key       string // name, encoded
+	short     shortKey
 	aliases   []string // other names that are accepted
 	step      string   // in an error's path
 	omitEmpty bool
@@ -84,7 +86,41 @@ func parseField(sf reflect.StructField, tag string, inner *plan) field {
 		key = []byte{msgpcode.FixedStrLow | byte(len(f.name))}
 	}
 	f.key = string(key) + f.name
+	f.short = newShortKey(f.key)
 	return f
+}
+
+// shortKey is a key that fits in two words, which are moved and compared without a call.
+type shortKey struct{ low, high, lowMask, highMask uint64 }
+
+const maxShortKey = 16
+
+func newShortKey(key string) shortKey {
+	var text, mask [maxShortKey]byte
+	for i := range copy(text[:], key) {
+		mask[i] = 0xff
+	}
+	word := binary.LittleEndian.Uint64
+	return shortKey{word(text[:]), word(text[8:]), word(mask[:]), word(mask[8:])}
+}
+
+// appendKey may also write to the spare capacity just after the key.
+func (f *field) appendKey(b []byte) []byte {
+	at := len(b)
+	if len(f.key) > maxShortKey || cap(b)-at < maxShortKey {
+		return append(b, f.key...)
+	}
+	room := b[at : at+maxShortKey]
+	binary.LittleEndian.PutUint64(room, f.short.low)
+	binary.LittleEndian.PutUint64(room[8:], f.short.high)
+	return b[:at+len(f.key)]
+}
+
+// startsShort reports whether data is seen to start with f's key by the short way.
+func (f *field) startsShort(data []byte) bool {
+	return len(data) >= maxShortKey && len(f.key) <= maxShortKey &&
+		binary.LittleEndian.Uint64(data)&f.short.lowMask == f.short.low &&
+		binary.LittleEndian.Uint64(data[8:])&f.short.highMask == f.short.high
 }
 
 // flatten replaces each embedded struct by its fields. One with a name that is taken stays whole.

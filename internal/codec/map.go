@@ -144,34 +144,46 @@ func specialize[V any](mp *mapPlan) {
 		}
 	}
 	mp.enc = func(e *encoder, b []byte, m reflect.Value) (_ []byte, err error) {
+		put := func(k string, v V) bool {
+			if b, err = appendString(b, k); err == nil {
+				b, err = mp.elem.enc(e, b, unsafe.Pointer(hide(&v)))
+			}
+			if err != nil {
+				err = within(err, "[]")
+			}
+			return err == nil
+		}
+		if e.anyOrder {
+			for k, v := range typed(m) {
+				if !put(k, v) {
+					break
+				}
+			}
+			return b, err
+		}
 		var few [8]entry[V]
 		entries := slices.Grow(few[:0], m.Len())
 		for k, v := range typed(m) {
 			entries = append(entries, newEntry(k, v))
 		}
 		sortEntries(entries)
-		for i := range entries {
-			if b, err = appendString(b, entries[i].key); err == nil {
-				b, err = mp.elem.enc(e, b, unsafe.Pointer(hide(&entries[i].value)))
-			}
-			if err != nil {
-				return b, within(err, "[]")
-			}
+		for i := 0; i < len(entries) && put(entries[i].key, entries[i].value); {
+			i++
 		}
-		return b, nil
+		return b, err
 	}
 	mp.dec = func(d *decoder, n int) (reflect.Value, error) {
 		m := make(map[string]V, d.presize(n))
 		for i := range n {
 			var v V
-			k, err := d.bytes(mp.key.typ)
-			if err != nil {
+			var k string
+			if err := d.text(mp.key.typ, &k); err != nil {
 				return reflect.Value{}, within(err, "[key]")
 			}
 			if err := mp.elem.dec(d, unsafe.Pointer(hide(&v))); err != nil {
 				return reflect.Value{}, within(err, "[]")
 			}
-			if m[string(k)] = v; len(m) <= i {
+			if m[k] = v; len(m) <= i {
 				return reflect.Value{}, errRepeatedKey
 			}
 		}
@@ -213,7 +225,9 @@ func (mp *mapPlan) appendAny(e *encoder, b []byte, m reflect.Value) (_ []byte, e
 		}
 		entries = append(entries, newEntry(unsafe.String(&keys[at], len(keys)-at), len(entries)))
 	}
-	sortEntries(entries)
+	if !e.anyOrder || !text { // sorting also finds keys that encode alike
+		sortEntries(entries)
+	}
 	first, stride := values.UnsafePointer(), mp.elem.typ.Size()
 	for i, en := range entries {
 		switch {

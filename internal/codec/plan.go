@@ -23,15 +23,19 @@ type plan struct {
 	exposed     bool    // users' code sees an address inside the value, so it must be on the heap
 	identity    bool    // == compares addresses, which do not travel
 	opaque      bool    // the bytes alone do not tell whether the value is zero
+	text        bool    // it travels as the string that it is
 	fields      []field // non-nil for a struct that travels field by field
 }
 
 func (pl *plan) measure(s *sizer, p unsafe.Pointer) {
-	if pl.size == nil {
+	switch {
+	case pl.text:
+		s.n += maxHeader + len(*(*string)(p))
+	case pl.size == nil:
 		s.n += pl.most
-		return
+	default:
+		pl.size(s, p)
 	}
-	pl.size(s, p)
 }
 
 // Decoding n bytes may allocate baseBudget + ratio*n. The ratio is baseRatio, which leaves room for

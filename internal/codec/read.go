@@ -15,6 +15,8 @@ type decoder struct {
 	depth  int
 	budget int64 // bytes that may still be allocated for elements and pointers
 	opt    Options
+	block  []byte // for short strings
+	filled int
 }
 
 // family is a kind of msgpack value, whatever its width.

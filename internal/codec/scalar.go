@@ -45,21 +45,10 @@ func buildBool(pl *plan) {
 		return append(b, msgpcode.False), nil
 	}
 	pl.dec = func(d *decoder, p unsafe.Pointer) error {
-		n, err := d.expect(isBool, pl.typ)
-		*(*bool)(p) = n != 0
-		return err
-	}
-}
-
-func buildString(pl *plan) {
-	pl.zero = isZero[string]
-	pl.size = func(s *sizer, p unsafe.Pointer) { s.n += maxHeader + len(*(*string)(p)) }
-	pl.enc = func(_ *encoder, b []byte, p unsafe.Pointer) ([]byte, error) {
-		return appendString(b, *(*string)(p))
-	}
-	pl.dec = func(d *decoder, p unsafe.Pointer) error {
-		text, err := d.bytes(pl.typ)
-		*(*string)(p) = string(text)
+		if *(*bool)(p) = d.accept(msgpcode.True); *(*bool)(p) || d.accept(msgpcode.False) {
+			return nil
+		}
+		_, err := d.expect(isBool, pl.typ)
 		return err
 	}
 }
@@ -78,6 +67,11 @@ func buildInteger[N integer](pl *plan) {
 		return appendUint(b, uint64(n)), nil
 	}
 	pl.dec = func(d *decoder, p unsafe.Pointer) error {
+		if d.pos < len(d.data) && d.data[d.pos] <= msgpcode.PosFixedNumHigh {
+			*(*N)(p) = N(d.data[d.pos])
+			d.pos++
+			return nil
+		}
 		f, bits, err := d.head()
 		if err != nil {
 			return err

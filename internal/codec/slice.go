@@ -128,7 +128,7 @@ func buildSequence(pl, elem *plan, n int) {
 func measureEach(s *sizer, elem *plan, p unsafe.Pointer, n int) {
 	stride := elem.typ.Size()
 	for i := 0; i < n && !s.stopped; i++ {
-		elem.size(s, unsafe.Add(p, uintptr(i)*stride))
+		elem.measure(s, unsafe.Add(p, uintptr(i)*stride))
 	}
 }
 

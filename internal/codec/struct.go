@@ -56,7 +56,7 @@ func (c *compiler) buildStruct(pl *plan, path string) error {
 		pl.size = func(s *sizer, p unsafe.Pointer) {
 			s.n += pl.most
 			for i := range varying {
-				varying[i].plan.size(s, unsafe.Add(p, varying[i].offset))
+				varying[i].plan.measure(s, unsafe.Add(p, varying[i].offset))
 			}
 		}
 	}
@@ -93,10 +93,13 @@ func (sp *structPlan) append(e *encoder, b []byte, p unsafe.Pointer) (_ []byte, 
 			continue
 		}
 		e.lazy = lazy || f.lazy
-		if f.plan.opaque {
-			b, err = f.appendOpaque(e, b, unsafe.Add(p, f.offset))
-		} else {
-			b, err = f.plan.enc(e, append(b, f.key...), unsafe.Add(p, f.offset))
+		switch at := unsafe.Add(p, f.offset); {
+		case f.plan.opaque:
+			b, err = f.appendOpaque(e, b, at)
+		case f.plan.text:
+			b, err = appendString(f.appendKey(b), *(*string)(at))
+		default:
+			b, err = f.plan.enc(e, f.appendKey(b), at)
 		}
 		if err != nil {
 			return b, within(err, f.step)
@@ -143,14 +146,23 @@ func (sp *structPlan) decode(d *decoder, p unsafe.Pointer) error {
 	}
 	next := 0
 	for ; n > 0; n-- {
-		for next < len(sp.fields) && !d.acceptKey(&sp.fields[next]) {
-			next++ // it may have been omitted
-		}
-		if next == len(sp.fields) {
-			return sp.decodeByName(d, p, n)
+		if next < len(sp.fields) && sp.fields[next].startsShort(d.data[d.pos:]) {
+			d.pos += len(sp.fields[next].key)
+		} else {
+			for next < len(sp.fields) && !d.acceptKey(&sp.fields[next]) {
+				next++ // it may have been omitted
+			}
+			if next == len(sp.fields) {
+				return sp.decodeByName(d, p, n)
+			}
 		}
 		f := &sp.fields[next]
-		if err := f.plan.dec(d, unsafe.Add(p, f.offset)); err != nil {
+		if to := unsafe.Add(p, f.offset); f.plan.text {
+			err = d.text(f.plan.typ, (*string)(to))
+		} else {
+			err = f.plan.dec(d, to)
+		}
+		if err != nil {
 			return within(err, f.step)
 		}
 		next++

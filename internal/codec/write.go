@@ -25,9 +25,10 @@ const (
 // encoder is the state of one Append.
 type encoder struct {
 	trail
-	ex    Exporter
-	start int // where the value begins in the buffer
-	lazy  bool
+	ex       Exporter
+	start    int // where the value begins in the buffer
+	lazy     bool
+	anyOrder bool // of maps' entries
 }
 
 // descend goes down a step, with b written so far. The caller must leave afterwards. It watches the

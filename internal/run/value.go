@@ -43,12 +43,25 @@ func TypeOf[T any](what string) Type[T] {
 	return Type[T]{c}
 }
 
+// CheckSize refuses a value that is too large, before room is made for it.
+func CheckSize(size int) error {
+	if size > codec.MaxSize {
+		return tooLarge(size)
+	}
+	return nil
+}
+
+func tooLarge(size int) error {
+	return fmt.Errorf("%w: a message of %d bytes is over the limit of %d: send it in parts", codec.ErrTooLarge, size, codec.MaxSize)
+}
+
 // Pack erases v and returns its size. With local, a plain value is not encoded.
-// The encoding goes in scratch if it fits, and else in a buffer of its own.
+// The encoding goes in scratch if it fits, and else in a buffer of its own. Its
+// maps are in no order.
 func (t Type[T]) Pack(v T, local bool, scratch []byte, ex codec.Exporter) (Value, int, error) {
 	size := t.Size(v)
-	if size > codec.MaxSize {
-		return Value{}, 0, fmt.Errorf("%w: a message of %d bytes is over the limit of %d: send it in parts", codec.ErrTooLarge, size, codec.MaxSize)
+	if err := CheckSize(size); err != nil {
+		return Value{}, 0, err
 	}
 	if local && t.Plain() {
 		return Value{Box: v}, size, nil
@@ -56,7 +69,7 @@ func (t Type[T]) Pack(v T, local bool, scratch []byte, ex codec.Exporter) (Value
 	if size > cap(scratch) {
 		scratch = make([]byte, 0, size)
 	}
-	data, err := t.Append(scratch[:0], v, ex)
+	data, err := t.AppendAnyOrder(scratch[:0], v, ex)
 	return Encoded(data), len(data), err
 }
 

@@ -27,16 +27,23 @@ const durableBit = 1 << 61
 func isDurable(id ids.ID) bool { return id.Seq/durableBit == 1 }
 
 // Freeze encodes a value to be stored: the IDs of its refs, and then its bytes.
+// Equal values give equal bytes.
 func Freeze[T any](e *Engine, t run.Type[T], v T) ([]byte, error) {
 	size := t.Size(v)
-	if !t.HasRefs() && size <= codec.MaxSize {
+	if err := run.CheckSize(size); err != nil {
+		return nil, err
+	}
+	if !t.HasRefs() {
 		return t.Append(make([]byte, 1, size+1), v, nil)
 	}
-	packed, _, err := Pack(e, t, v, false, nil)
+	p := &Packer{engine: e}
+	defer p.abandon() // only their IDs are stored
+	data, err := t.Append(make([]byte, 0, size), v, p)
 	if err != nil {
 		return nil, err
 	}
-	defer e.Drop(packed)
+	packed := run.Encoded(data)
+	packed.Box = &p.Parcel
 	return FreezeValue(packed)
 }
 
