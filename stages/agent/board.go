@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/troupe-go/troupe/actors"
-	"github.com/troupe-go/troupe/stages/internal/names"
 )
 
 // MaxCommands is the most commands in a run, counting each role on each host.
@@ -46,7 +45,7 @@ var (
 	postOp    = actors.Command(boardType, "post", (*board).post)
 	updateOp  = actors.Command(boardType, "update", (*board).update)
 	listOp    = actors.Query(boardType, "list", (*board).list)
-	runnerOp  = actors.Method(boardType, "runner", (*board).runner)
+	runningOp = actors.Query(boardType, "running", (*board).running)
 )
 
 // Runs returns the running and recent runs of the whole cluster, newest first: at most 64, and fewer if they
@@ -62,22 +61,6 @@ func Runs(ctx context.Context, h actors.Host) ([]RunStatus, error) {
 		return nil, fmt.Errorf("listing runs: %w", err)
 	}
 	return runs, nil
-}
-
-// Abort tells the run with an ID to end its running commands and start no more. It does not wait for that.
-func Abort(ctx context.Context, h actors.Host, id string) error {
-	b, err := boardType.Lookup(ctx, h, boardName)
-	var r actors.Handle[*runner]
-	if err == nil {
-		r, err = runnerOp.Call(ctx, b, id)
-	}
-	if err == nil {
-		err = abortOp.Call(ctx, r)
-	}
-	if gone(err) {
-		return fmt.Errorf("%w: %q is not running", ErrNoRun, id)
-	}
-	return err
 }
 
 func gone(err error) bool {
@@ -141,16 +124,11 @@ func (b *board) list(context.Context) (runs []RunStatus, _ error) {
 	return runs, nil
 }
 
-func (b *board) runner(_ context.Context, id string) (none actors.Handle[*runner], _ error) {
-	var running []string
+func (b *board) running(context.Context) (ids []string, _ error) {
 	for _, l := range b.runs {
-		if l.Status.State != Running {
-			continue
+		if l.Status.State == Running {
+			ids = append(ids, l.Status.ID)
 		}
-		if l.Status.ID == id {
-			return l.Runner, nil
-		}
-		running = append(running, l.Status.ID)
 	}
-	return none, fmt.Errorf("%w: %q is not running%s", ErrNoRun, id, names.Hint(id, running))
+	return ids, nil
 }

@@ -16,7 +16,6 @@ import (
 // has one runner at a time and one journal. Agents and the board watch it to learn of a crash.
 type runner struct {
 	journal journal
-	abort   context.CancelCauseFunc
 }
 
 // journal is what is kept of a plan's latest run.
@@ -42,7 +41,6 @@ var (
 	runnerType = actors.Declare[*runner, struct{}]("troupe.runner", actors.Restarts(0))
 	beginOp    = actors.Command(runnerType, "begin", (*runner).begin)
 	recordOp   = actors.Command(runnerType, "record", (*runner).record)
-	abortOp    = actors.Signal(runnerType, "abort", (*runner).stop)
 )
 
 var errRunnerGone = errs.Mark(errors.New("the runner's node closed, or was declared dead"), transport.ErrClosed)
@@ -55,12 +53,12 @@ type seat struct {
 	last    journal // as it was found
 }
 
-// sit starts the runner of a plan. abort is called if Abort asks, or when the actor ends.
+// sit starts the runner of a plan. abort is called when the actor ends.
 func sit(ctx context.Context, h actors.Host, name string, abort context.CancelCauseFunc) (*seat, error) {
 	s := new(seat)
 	var life context.Context
 	handle, err := runnerType.SpawnLocal(ctx, h, func(ctx context.Context) (*runner, error) {
-		r := &runner{abort: abort}
+		r := new(runner)
 		err := actors.Persist(ctx, &r.journal)
 		if err != nil && !errors.Is(err, vault.ErrNotDurable) {
 			return nil, err
@@ -87,11 +85,6 @@ func (r *runner) record(_ context.Context, ended []change) error {
 		r.journal.Succeeded.set(c.Index, c.State == Succeeded)
 		r.journal.Failed.set(c.Index, c.State != Succeeded && c.State != Aborted)
 	}
-	return nil
-}
-
-func (r *runner) stop(context.Context) error {
-	r.abort(ErrAborted)
 	return nil
 }
 

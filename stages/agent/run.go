@@ -67,10 +67,15 @@ func Run(ctx context.Context, h actors.Host, plan *stages.Plan, o Options) (RunS
 		status.State, status.Ended = Succeeded, now()
 		return status, nil
 	}
+	remove, err := installBrake(ctx, h, status.ID, abort)
+	if err != nil {
+		return RunStatus{}, explain(ctx, err)
+	}
+	defer remove()
 	r.began = true
 	r.announce(status)
 	p := r.publish(ctx, status)
-	err := r.drive(ctx, p)
+	err = r.drive(ctx, p)
 	return p.end(err), err
 }
 
