@@ -43,28 +43,18 @@ func (t *table) add(results []measure.Result, target Target) {
 	cells := []string{own.Row, quantity(own.Value), own.Unit, latency(own.P50), latency(own.P99), latency(own.P999), "-"}
 	if large := results[len(results)-1]; large.Scale > 1 {
 		results = results[:len(results)-1]
-		growth := advantage(own, large)
-		if isRate(own) {
+		growth := own.Advantage(large)
+		if own.Rate() {
 			growth *= float64(large.Scale)
 		}
 		cells[growthColumn] = fmt.Sprintf("%.1fx", growth)
 	}
 	if len(results) > 1 {
 		peer := results[1]
-		ratio := advantage(own, peer)
+		ratio := own.Advantage(peer)
 		cells = append(cells, peer.Peer, quantity(peer.Value), fmt.Sprintf("%.2fx", ratio), verdict(ratio, target.First), verdict(ratio, target.Final))
 	}
 	t.print(cells)
-}
-
-func isRate(r measure.Result) bool { return strings.HasSuffix(r.Unit, "/s") }
-
-// advantage is how many times better r is than other. What is not a rate is a cost.
-func advantage(r, other measure.Result) float64 {
-	if isRate(r) {
-		return r.Value / other.Value
-	}
-	return other.Value / r.Value
 }
 
 func quantity(v float64) string {

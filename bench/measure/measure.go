@@ -5,6 +5,7 @@ package measure
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -19,6 +20,17 @@ type Result struct {
 	P50  float64 `json:"p50_us,omitempty"`
 	P99  float64 `json:"p99_us,omitempty"`
 	P999 float64 `json:"p999_us,omitempty"`
+}
+
+// Rate reports whether more is better. What is not a rate is a cost.
+func (r Result) Rate() bool { return strings.HasSuffix(r.Unit, "/s") }
+
+// Advantage is how many times better r is than other.
+func (r Result) Advantage(other Result) float64 {
+	if r.Rate() {
+		return r.Value / other.Value
+	}
+	return other.Value / r.Value
 }
 
 // Row is one benchmark. Run is called in a process of its own, with a context
