@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
 )
@@ -120,4 +122,105 @@ func ExampleKeyed() {
 	// 1 <nil>
 	// 2 <nil>
 	// 1 <nil>
+}
+
+// The timer's callback is a turn, so it may touch the state.
+func ExampleAfter() {
+	ctx := context.Background()
+	first, _, closeBoth := twoNodes(ctx)
+	defer closeBoth()
+
+	rang := make(chan struct{})
+	h := must(Counter.SpawnLocal(ctx, first, func(ctx context.Context) (*counter, error) {
+		c := &counter{}
+		actors.After(ctx, time.Millisecond, func(context.Context) error { c.n++; close(rang); return nil })
+		return c, nil
+	}))
+	<-rang
+	fmt.Println(Value.Call(ctx, h))
+	// Output: 1 <nil>
+}
+
+func ExampleOnExit() {
+	ctx := context.Background()
+	first, _, closeBoth := twoNodes(ctx)
+	defer closeBoth()
+
+	worker := must(Counter.Spawn(ctx, first, 0, actors.On("second")))
+	heard := make(chan actors.Event, 1)
+	must(Counter.SpawnLocal(ctx, first, func(ctx context.Context) (*counter, error) {
+		actors.OnExit(ctx, worker, func(_ context.Context, ev actors.Event) error { heard <- ev; return nil })
+		return &counter{}, nil
+	}, actors.Named("mourner")))
+
+	fmt.Println(worker.Kill(ctx))
+	fmt.Println((<-heard).Kind)
+	// Output:
+	// <nil>
+	// dead
+}
+
+var Fence = actors.Query(Counter, "fence", func(_ *counter, ctx context.Context) (uint64, error) { return actors.Epoch(ctx), nil })
+
+// An outside system can refuse the writes of a name's earlier holder.
+func ExampleEpoch() {
+	ctx := context.Background()
+	first, second, closeBoth := twoNodes(ctx)
+	defer closeBoth()
+
+	h := must(Counter.Spawn(ctx, first, 0, actors.Named("leader"), actors.On("second"), actors.Restarts(1)))
+	before := must(Fence.Call(ctx, h))
+	second.Close()
+	fmt.Println(must(Fence.Call(ctx, h)) > before)
+	// Output: true
+}
+
+var Divide = actors.Method(Counter, "divide", func(c *counter, _ context.Context, by int) (int, error) { return c.n / by, nil })
+
+// A panic fails its own call, and the next waits for the restart.
+func ExampleRestartBackoff() {
+	ctx := context.Background()
+	quiet := zerolog.Nop()
+	node := must(troupe.Start(ctx, troupe.Config{Secret: troupe.NewSecret(), Logger: &quiet}))
+	defer node.Close()
+
+	h := must(Counter.Spawn(ctx, node, 12,
+		actors.Restarts(3), actors.RestartWindow(time.Minute), actors.RestartBackoff(time.Millisecond, time.Second)))
+	_, err := Divide.Call(ctx, h, 0)
+	_, panicked := errors.AsType[*troupe.Panic](err)
+	fmt.Println(panicked)
+	fmt.Println(Divide.Call(ctx, h, 4))
+	// Output:
+	// true
+	// 3 <nil>
+}
+
+func ExampleIdleStop() {
+	ctx := context.Background()
+	first, _, closeBoth := twoNodes(ctx)
+	defer closeBoth()
+
+	h := must(Counter.Spawn(ctx, first, 0, actors.Named("session"), actors.IdleStop(10*time.Millisecond)))
+	for ev := range h.Watch(ctx) {
+		if ev.Kind == actors.Dead {
+			fmt.Println("put away")
+		}
+	}
+	// Output: put away
+}
+
+func ExamplePool() {
+	ctx := context.Background()
+	first, _, closeBoth := twoNodes(ctx)
+	defer closeBoth()
+
+	pool := actors.Pool(must(Counter.Spawn(ctx, first, 10)), must(Counter.Spawn(ctx, first, 20)))
+	must(Increase.Call(ctx, pool, 1))
+	must(Increase.Call(ctx, pool, 1))
+	for _, member := range pool.Members() {
+		fmt.Println(Value.Call(ctx, member))
+	}
+	// Output:
+	// 11 <nil>
+	// 21 <nil>
 }

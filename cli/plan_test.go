@@ -1,13 +1,10 @@
 package cli_test
 
 import (
-	"log"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
 
 	"github.com/troupe-go/troupe/cli"
 )
@@ -24,21 +21,6 @@ func execute(args ...string) (stdout, stderr string, err error) {
 	root.SetArgs(args)
 	err = root.Execute()
 	return filepath.ToSlash(out.String()), errOut.String(), err
-}
-
-func ExampleNew() {
-	app := &cobra.Command{Use: "shop"}
-	app.AddCommand(cli.New())
-	app.SetArgs(append([]string{"troupe", "plan", "START"}, shopFlags...))
-	if err := app.Execute(); err != nil {
-		log.Fatal(err)
-	}
-	// Output:
-	// STAGE  ROLE   COMMAND  HOSTS
-	// 1      CACHE  START    d1
-	// 1      DB     START    d1
-	// 2      API    START    f1, f2
-	// 3      WEB    START    f1, f2
 }
 
 func TestPlanningCommands(t *testing.T) {

@@ -132,21 +132,3 @@ func TestProbes(t *testing.T) {
 	c.Heal(c.Node(1))
 	expect(c.Node(1), "a node that is back", 200, 200)
 }
-
-func Example() {
-	node, err := troupe.Start(context.Background(), troupe.Config{Secret: troupe.NewSecret()})
-	if err != nil {
-		panic(err)
-	}
-	defer node.Close()
-
-	mux := http.NewServeMux()
-	mux.Handle("/metrics", metrics.Handler(node))
-	mux.Handle("/healthz", metrics.Health(node))
-	mux.Handle("/readyz", metrics.Ready(node))
-
-	w := httptest.NewRecorder()
-	mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/readyz", nil))
-	fmt.Print(w.Code, " ", w.Body)
-	// Output: 200 ok
-}

@@ -109,3 +109,90 @@ func ExampleCycles() {
 	//   DB-START waits for WEB-START
 	//   WEB-START waits for DB-START
 }
+
+func ExamplePlan_Stages() {
+	plan := shop()
+	for i, stage := range plan.Stages() {
+		for _, node := range stage {
+			fmt.Println(i, node.Step(), "needs", node.Quorum(), "of", node.Hosts)
+		}
+	}
+	fmt.Println(plan.Stage(web))
+	fmt.Println(plan.Blockers(web)[0].Step())
+	// Output:
+	// 0 DB-START needs 1 of [d1]
+	// 1 WEB-START needs 2 of [w1 w2]
+	// 1 true
+	// DB-START
+}
+
+// A plan whose rules are written differently, but mean the same, has the same digest.
+func ExamplePlan_Digest() {
+	direct, _ := stages.NewPlan([]stages.Rule{{Blocked: web, Blocker: db}}, []stages.Node{
+		{Role: "DB", Command: stages.Start, Hosts: []string{"d1"}},
+		{Role: "WEB", Command: stages.Start, Hosts: []string{"w2", "w1"}},
+	})
+	fmt.Println(direct.Digest() == shop().Digest())
+	// Output: true
+}
+
+func ExamplePlan_WriteJSON() {
+	if err := shop().WriteJSON(os.Stdout, stages.Staged); err != nil {
+		log.Fatal(err)
+	}
+	// Output: {"stages":[[{"role":"DB","command":"START","hosts":["d1"]}],[{"role":"WEB","command":"START","hosts":["w1","w2"]}]]}
+}
+
+func ExamplePlan_WriteDOT() {
+	if err := shop().WriteDOT(os.Stdout, stages.Staged); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// digraph plan {
+	//   rankdir=LR;
+	//   node [shape=box];
+	//   subgraph cluster_1 {
+	//     label="Stage 1";
+	//     n0 [label="DB-START\nd1"];
+	//   }
+	//   subgraph cluster_2 {
+	//     label="Stage 2";
+	//     n1 [label="WEB-START\n2 hosts"];
+	//   }
+	//   n0 -> n1;
+	// }
+}
+
+func ExampleSchedule_Failed() {
+	s := shop().Schedule(stages.Staged)
+	if err := s.Finish(s.Next()[0], false); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(s.Done(), s.Failed()[0].Step())
+	// Output: true DB-START
+}
+
+func ExampleSelect() {
+	services := []stages.Service{{Name: "SHOP", Roles: []string{"WEB"}}, {Name: "STORE", Roles: []string{"DB"}}, {Name: "MAIL"}}
+	fmt.Println(stages.Select([]stages.Rule{{Blocked: web, Blocker: db}}, services, []string{"SHOP"}, stages.WithDependencies))
+	// Output: [SHOP STORE] <nil>
+}
+
+// WEB starts after DB and also stops after it, so it is left running with no database.
+func ExampleContradictions() {
+	stop := stages.Rule{Blocked: stages.Step{Role: "WEB", Command: stages.Stop}, Blocker: stages.Step{Role: "DB", Command: stages.Stop}}
+	found, _ := stages.Contradictions([]stages.Rule{{Blocked: web, Blocker: db}, stop}, []string{"WEB", "DB"})
+	for c := range found {
+		fmt.Println(c.Start, c.Stop)
+	}
+	// Output: [WEB-START waits for DB-START] [WEB-STOP waits for DB-STOP]
+}
+
+func ExampleParseStep() {
+	step, err := stages.ParseStep("NAMENODE-START")
+	fmt.Println(step.Role, step.Command, err)
+	fmt.Println(stages.ParseCommand("STOP"))
+	// Output:
+	// NAMENODE START <nil>
+	// STOP <nil>
+}

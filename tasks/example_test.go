@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -247,6 +249,90 @@ func ExampleAnyRun() {
 	// Output:
 	// 222 <nil>
 	// 1 rebuilt, 0 under way
+}
+
+var Whoami = tasks.Define("whoami", func(ctx context.Context, _ struct{}) (string, error) {
+	run, _ := tasks.Current(ctx)
+	return fmt.Sprint("attempt ", run.Attempt, " on ", run.Node), nil
+})
+
+func ExampleCurrent() {
+	ctx := context.Background()
+	node := startNode(ctx, troupe.Config{})
+	defer node.Close()
+
+	fmt.Println(Whoami.Go(ctx, node, struct{}{}).Get(ctx))
+	// Output: attempt 1 on solo <nil>
+}
+
+var Rows = tasks.DeclareStream[string, int]("rows")
+
+// Only a node that has the database has the code.
+func ExampleDeclareStream() {
+	ctx := context.Background()
+	database := map[string][]int{"primes": {2, 3}}
+	node := startNode(ctx, troupe.Config{Serve: []troupe.Impl{
+		Rows.With(func(_ context.Context, table string, yield func(int) error) error {
+			for _, row := range database[table] {
+				if err := yield(row); err != nil {
+					return err
+				}
+			}
+			return nil
+		}),
+	}})
+	defer node.Close()
+
+	table := must(objects.Put(ctx, node, "primes"))
+	for row, err := range Rows.Then(ctx, node, table).Values(ctx) {
+		fmt.Println(row, err)
+	}
+	// Output:
+	// 2 <nil>
+	// 3 <nil>
+}
+
+// With Retries(0), a task runs at most once, and its result may be lost.
+func ExampleNoRebuild() {
+	ctx, dir := context.Background(), must(os.MkdirTemp("", "spill"))
+	defer os.RemoveAll(dir)
+	quiet := zerolog.Nop()
+	node := startNode(ctx, troupe.Config{Logger: &quiet, ObjectMemory: 1 << 20, SpillDir: dir})
+	defer node.Close()
+
+	sample := Sample.Go(ctx, node, 2<<20, tasks.NoRebuild(), tasks.Retries(0))
+	_, _, _ = objects.Wait(ctx, []objects.Ref[string]{sample}, 1)
+	for _, file := range must(filepath.Glob(dir + "/*/*")) {
+		os.Remove(file) // the only copy had spilled
+	}
+
+	_, err := sample.Get(ctx)
+	fmt.Println(errors.Is(err, objects.ErrLost))
+	// Output: true
+}
+
+type (
+	petV1 struct{ Name string }
+	petV2 struct{ Name, Breed string }
+)
+
+var Welcome = tasks.Define("welcome", func(_ context.Context, p petV1) (string, error) { return "hello, " + p.Name, nil },
+	tasks.DropUnknownFields())
+
+// The argument has a field that the task's version of its type lacks.
+func ExampleDropUnknownFields() {
+	ctx := context.Background()
+	node := startNode(ctx, troupe.Config{})
+	defer node.Close()
+
+	newer := must(objects.Put(ctx, node, petV2{"Rex", "collie"}))
+	pet := objects.Ref[petV1](newer) // as if a newer program had sent it
+	_, err := pet.Get(ctx)
+	fmt.Println(errors.Is(err, troupe.ErrMismatch))
+	fmt.Println(Welcome.Then(ctx, node, pet).Get(ctx))
+	// Output:
+	// true
+	// hello, Rex <nil>
 }
 
 // must stands in for error handling.

@@ -38,3 +38,17 @@ func ExampleLint() {
 	fmt.Println(len(findings), "findings")
 	// Output: 0 findings
 }
+
+// Nodes gives a request's commands before they are put in order.
+func ExampleCluster_Nodes() {
+	cluster, err := ambari.Load(ambari.Files{Rules: []string{"testdata/shop/rules.json"}, Blueprint: "testdata/shop/blueprint.json"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	nodes, err := cluster.Nodes(ambari.Request{Command: stages.Restart, Services: []string{"DB"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(nodes[0].Step(), nodes[0].Hosts)
+	// Output: DB-RESTART [data]
+}
