@@ -97,3 +97,19 @@ func TestChildBetweenHostsEndsWithItsParent(t *testing.T) {
 		l.await(t, 1, 1)
 	})
 }
+
+func TestParentTellsOnlyItsChildrensNodes(t *testing.T) {
+	apart(t, func(t *testing.T, w *world) {
+		var l lives
+		roomy := func(cfg *troupe.Config) { cfg.Labels = map[string]string{"room": "yes"} }
+		first := w.Add(roomy)
+		parent := w.start(t, parentOf(&l, []actors.Option{actors.OnLabel("room", "yes"), actors.Restarts(1), actors.Named("kid")}))
+		w.Add(roomy)
+		assert.OK(t, first.Close())
+		l.await(t, 2, 1)
+		bystander := w.Add()
+		assert.OK(t, w.there.StateService().Registry.Refresh(w.ctx), parent.Stop(w.ctx))
+		l.await(t, 2, 2)
+		assert.Equal(t, "links of a node with no child", bystander.Stats().Links, 0)
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,7 +38,7 @@ func (e *Engine) adopt(ctx context.Context, o Options, local bool) (*Options, er
 		ended := parent.is(dead) || lifeOf(ctx).Err() != nil
 		if x.family == 0 && !ended {
 			x.family = e.lastID.Add(1)
-			e.families.Store(ids.ID{Node: e.self, Seq: x.family}, true)
+			e.families.Store(ids.ID{Node: e.self, Seq: x.family}, &brood{hosts: []ids.Node{e.self}})
 		}
 		o.Owner = ids.ID{Node: e.self, Seq: x.family}
 		if x.mu.Unlock(); ended {
@@ -79,11 +80,48 @@ func (e *Engine) parentLives(family ids.ID) bool {
 	return ok
 }
 
-func (e *Engine) serveParentLives(_ context.Context, _ ids.Node, family ids.ID) (bool, error) {
-	return e.parentLives(family), nil
+// A brood is the nodes that may have children of one life.
+type brood struct {
+	mu    sync.Mutex
+	hosts []ids.Node // nil once the life has ended
 }
 
-// confirmParent stops a child whose parent ended while it was between hosts.
+// noteHost has a node told when a family ends, and reports false if it has already.
+func (e *Engine) noteHost(family ids.ID, host ids.Node) bool {
+	stored, ok := e.families.Load(family)
+	if !ok {
+		return false
+	}
+	b := stored.(*brood)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.hosts != nil && !slices.Contains(b.hosts, host) {
+		b.hosts = append(slices.DeleteFunc(b.hosts, e.cfg.Registry.Dead), host)
+	}
+	return b.hosts != nil
+}
+
+// endFamily returns the nodes to tell, which is all of them if it had ended before.
+func (e *Engine) endFamily(family ids.ID) (hosts []ids.Node) {
+	if stored, ok := e.families.LoadAndDelete(family); ok {
+		b := stored.(*brood)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		hosts, b.hosts = b.hosts, nil
+		return hosts
+	}
+	for _, m := range e.cfg.Registry.Members() {
+		hosts = append(hosts, m.ID)
+	}
+	return hosts
+}
+
+func (e *Engine) serveParentLives(_ context.Context, from ids.Node, family ids.ID) (bool, error) {
+	return e.noteHost(family, from), nil
+}
+
+// confirmParent tells the parent's node where a child has moved to, and stops
+// the child if its parent ended while it was between hosts.
 func (a *actor) confirmParent() {
 	e, family := a.kind.engine, a.kind.Owner
 	if family.Seq == 0 {
@@ -101,8 +139,8 @@ func (a *actor) confirmParent() {
 // disinherit stops an actor whose owner is gone.
 func (a *actor) disinherit() { a.push(message{method: stopMethod, arg: run.Value{Box: errOwnerGone}}) }
 
-// stopChildren stops the children of the actor's present life, on every node,
-// since they may have moved. It waits for them, but not for ever.
+// stopChildren stops the children of the actor's present life. It waits for
+// them, but not for ever.
 func (a *actor) stopChildren() {
 	e, x := a.kind.engine, a.extra.Load()
 	if x == nil {
@@ -113,21 +151,21 @@ func (a *actor) stopChildren() {
 	x.family = 0
 	x.mu.Unlock()
 	if family.Seq != 0 {
-		e.families.Delete(family)
 		e.stopFamily(family)
 	}
 }
 
 func (e *Engine) stopFamily(family ids.ID) {
+	hosts := e.endFamily(family)
 	if e.ctx.Err() != nil {
 		return
 	}
 	var wg sync.WaitGroup
-	for _, m := range e.cfg.Registry.Members() {
+	for _, host := range hosts {
 		wg.Go(func() {
 			for {
-				_, err := orphanProcedure.Call(e.ctx, e.cfg.Endpoint, m.ID, family)
-				if err == nil || e.ctx.Err() != nil || e.cfg.Registry.Dead(m.ID) {
+				_, err := orphanProcedure.Call(e.ctx, e.cfg.Endpoint, host, family)
+				if err == nil || e.ctx.Err() != nil || e.cfg.Registry.Dead(host) {
 					return
 				}
 				e.awaitChange(e.ctx, retryPause)

@@ -76,6 +76,7 @@ func (e *Engine) unflatten(data []byte, from ids.Node) run.Value {
 }
 
 func (e *Engine) spawnOn(ctx context.Context, node ids.Node, s Spawning, o *Options) (*Handle, error) {
+	e.noteHost(o.Owner, node) // Spawn sees to a child whose parent has ended
 	store, via := e.cfg.Objects, requestBit|e.lastID.Add(1)
 	request := spawnRequest{Type: s.Type.Name, Options: *o, Arg: e.flatten(s.Arg, node, via), Reuse: s.Reuse, Chain: appendChain(nil, chain(ctx))}
 	blocked := run.Block(ctx)
