@@ -29,7 +29,7 @@ func TestBarsShowRatesAndCostsOnEitherSideOfParity(t *testing.T) {
 		`{"peer":"troupe","row":"spawn","value":42,"unit":"ops/s","scale":10}`
 	var out strings.Builder
 	assert.OK(t, run(nil, strings.NewReader(in), &out), xml.Unmarshal([]byte(out.String()), new(struct{})))
-	assert.Says(t, out.String(), ">0.50x<", ">200x<", `class="worse" x="184.0" y="147.0" width="95.0"`)
+	assert.Says(t, out.String(), ">0.50x<", ">200x<", `class="worse" x="202.0" y="147.0" width="88.0"`)
 	assert.Equal(t, "the scaled row is drawn", strings.Contains(out.String(), ">7.0x<"), false)
 }
 

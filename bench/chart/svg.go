@@ -11,8 +11,8 @@ import (
 const (
 	panelWidth = 430
 	margin     = 16
-	labelWidth = 168
-	plotWidth  = 190 // the rest of a panel is for the figure after the longest bar
+	labelWidth = 186
+	plotWidth  = 176 // the rest of a panel is for the figure after the longest bar
 	top        = 46
 	rowHeight  = 24
 	barHeight  = 14
