@@ -16,6 +16,7 @@ var (
 	tree = os.DirFS("../..")
 
 	fence    = regexp.MustCompile("(?ms)^```.*?^```")
+	code     = regexp.MustCompile("`[^`\n]*`")
 	link     = regexp.MustCompile(`\]\(([^)\s]+)\)`)
 	heading  = regexp.MustCompile(`(?m)^#+ (.*)`)
 	notInID  = regexp.MustCompile(`[^\pL\pN _-]`)
@@ -41,7 +42,7 @@ func anchors(page string) (ids []string) {
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	for _, page := range pages() {
-		for _, m := range link.FindAllStringSubmatch(prose(page), -1) {
+		for _, m := range link.FindAllStringSubmatch(code.ReplaceAllString(prose(page), ""), -1) {
 			file, anchor, _ := strings.Cut(m[1], "#")
 			if strings.Contains(file, "://") {
 				continue
