@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
@@ -27,7 +28,11 @@ func ParseNode(s string) (Node, error) {
 }
 
 // String returns 16 hexadecimal digits, which are safe in a subject or a key.
-func (n Node) String() string { return fmt.Sprintf("%016x", uint64(n)) }
+func (n Node) String() string { return string(n.appendText(make([]byte, 0, 16))) }
+
+func (n Node) appendText(dst []byte) []byte {
+	return hex.AppendEncode(dst, binary.BigEndian.AppendUint64(make([]byte, 0, 8), uint64(n)))
+}
 
 // ID names an actor, an object or a task for good: the incarnation that made
 // it, and a number which that incarnation uses once.
@@ -55,4 +60,6 @@ func Parse(s string) (ID, error) {
 	return ID{n, i}, nil
 }
 
-func (id ID) String() string { return id.Node.String() + "-" + strconv.FormatUint(id.Seq, 10) }
+func (id ID) String() string {
+	return string(strconv.AppendUint(append(id.Node.appendText(make([]byte, 0, 40)), '-'), id.Seq, 10))
+}

@@ -49,7 +49,7 @@ type Portable interface {
 type Packer struct {
 	Parcel
 	engine   *Engine
-	index    map[ids.ID]int
+	index    ids.Table[int] // of all but the first ref
 	finished bool
 }
 
@@ -63,19 +63,16 @@ func (p *Packer) Export(dst []byte, r codec.Reference, lazy bool) ([]byte, error
 
 // Add takes over a hold on an object and appends the object's index.
 func (p *Packer) Add(dst []byte, o *Object, dependency bool) ([]byte, error) {
-	i, known := p.index[o.ID]
-	if len(p.Refs) > 0 && p.Refs[0].ID == o.ID || known {
+	i := p.index.Get(o.ID)
+	if i > 0 || len(p.Refs) > 0 && p.Refs[0].ID == o.ID {
 		Unhold(o)
 	} else {
 		o, err := p.engine.Adopt(o)
 		if err != nil {
 			return nil, err
 		}
-		if i = len(p.Refs); i == 1 {
-			p.index = map[ids.ID]int{}
-		}
-		if i > 0 {
-			p.index[o.ID] = i
+		if i = len(p.Refs); i > 0 {
+			p.index.Set(o.ID, i)
 		}
 		p.Refs, p.Deps = append(p.Refs, o), append(p.Deps, false)
 	}
@@ -125,7 +122,7 @@ func (p *Packer) finish(v run.Value, err error) run.Value {
 	if err != nil {
 		return run.Value{}
 	}
-	if p.finished = true; len(p.Refs) > 0 {
+	if p.finished, p.index = true, (ids.Table[int]{}); len(p.Refs) > 0 {
 		v.Box = &p.Parcel
 	}
 	return v

@@ -83,10 +83,10 @@ func (t *Table[V]) Accept(lender ids.Node, number uint64, entries []Entry) []*Re
 	records := make([]*Record[V], len(entries))
 	var d *debt[V]
 	for i, e := range entries {
-		r := t.records[e.ID]
+		r := t.records.Get(e.ID)
 		if r == nil {
 			r = &Record[V]{ID: e.ID, Owner: e.Owner}
-			t.records[e.ID] = r
+			t.records.Set(e.ID, r)
 			// The owner's own loan covers the time until it reads the Claim,
 			// which is ahead of the Repay.
 			if e.Owner == lender && lender != t.self && number > t.recalled[lender] && !t.Dead(lender) {
@@ -161,7 +161,7 @@ func (t *Table[V]) Receive(from ids.Node, m Message) {
 	if t.Dead(from) {
 		return
 	}
-	r := t.records[m.ID]
+	r := t.records.Get(m.ID)
 	owned := r != nil && r.Owner == t.self
 	switch m.Op {
 	case Borrow, Claim:

@@ -26,7 +26,7 @@ func (t *Table[V]) Died(node, heir ids.Node) {
 			t.Release(l.records...)
 		}
 	}
-	for _, r := range t.records {
+	for r := range t.records.All() {
 		switch {
 		case r.Owner == node && r.Standing != Unknown:
 			t.follow(r, node)
@@ -67,7 +67,7 @@ func (t *Table[V]) Shared() []*Record[V] {
 			seen[r], shared = true, append(shared, r)
 		}
 	}
-	for _, r := range t.records {
+	for r := range t.records.All() {
 		if r.Borrowed() {
 			add(r)
 		}
@@ -98,7 +98,7 @@ func (t *Table[V]) Bequeath(heir ids.Node) []Bequest[V] {
 // Inherit makes this node an object's owner, and returns its record with a hold
 // to keep until everything that contains it has been inherited too.
 func (t *Table[V]) Inherit(id ids.ID, borrowers []ids.Node) *Record[V] {
-	r := t.records[id]
+	r := t.records.Get(id)
 	if r == nil {
 		r = t.Own(id)
 	} else {
@@ -126,7 +126,7 @@ func (t *Table[V]) Announce(r *Record[V]) {
 // bequests, and the last of them has the borrower ask again. Leaving it until the
 // old owner is dead would let two closing nodes wait for each other's loans.
 func (t *Table[V]) refer(id ids.ID, borrower ids.Node) {
-	switch heir, r := t.heirs[t.self], t.records[id]; {
+	switch heir, r := t.heirs[t.self], t.records.Get(id); {
 	case t.Dead(borrower):
 	case heir != 0:
 		t.host.Send(heir, Message{Op: Refer, ID: id, Loan: uint64(borrower)})

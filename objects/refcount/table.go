@@ -14,7 +14,6 @@ package refcount
 
 import (
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/troupe-go/troupe/internal/ids"
@@ -94,7 +93,7 @@ type Host[V any] interface {
 type Table[V any] struct {
 	self    ids.Node
 	host    Host[V]
-	records map[ids.ID]*Record[V]
+	records ids.Table[*Record[V]]
 
 	lastLoan  uint64
 	lastAsked uint64
@@ -110,7 +109,7 @@ type Table[V any] struct {
 // New returns an empty table.
 func New[V any](self ids.Node, host Host[V]) *Table[V] {
 	return &Table[V]{
-		self: self, host: host, records: map[ids.ID]*Record[V]{}, loans: map[uint64]*loan[V]{},
+		self: self, host: host, loans: map[uint64]*loan[V]{},
 		debts: map[debtKey]*debt[V]{}, recalled: map[ids.Node]uint64{}, heirs: map[ids.Node]ids.Node{},
 	}
 }
@@ -118,18 +117,18 @@ func New[V any](self ids.Node, host Host[V]) *Table[V] {
 // Own adds an object that this node owns, with one hold.
 func (t *Table[V]) Own(id ids.ID) *Record[V] {
 	r := &Record[V]{ID: id, Owner: t.self, holds: 1}
-	t.records[id] = r
+	t.records.Set(id, r)
 	return r
 }
 
 // Find returns an object's record, or nil.
-func (t *Table[V]) Find(id ids.ID) *Record[V] { return t.records[id] }
+func (t *Table[V]) Find(id ids.ID) *Record[V] { return t.records.Get(id) }
 
 // All yields every record. Records may be freed meanwhile.
-func (t *Table[V]) All() iter.Seq[*Record[V]] { return maps.Values(t.records) }
+func (t *Table[V]) All() iter.Seq[*Record[V]] { return t.records.All() }
 
 // Len returns the number of records.
-func (t *Table[V]) Len() int { return len(t.records) }
+func (t *Table[V]) Len() int { return t.records.Len() }
 
 // Loans returns the number of loans that others have yet to repay.
 func (t *Table[V]) Loans() int { return len(t.loans) }
@@ -173,7 +172,7 @@ func (t *Table[V]) check(r *Record[V]) {
 	if r.holds > 0 || r.Borrowed() {
 		return
 	}
-	delete(t.records, r.ID)
+	t.records.Delete(r.ID)
 	if t.unused = append(t.unused, r); t.freeing {
 		return
 	}
