@@ -9,9 +9,14 @@ func New(options ...Option) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "troupe",
 		Short: "Run, inspect and operate a cluster",
+		Example: `  troupe node --listen 127.0.0.1:7400 --dashboard :7480
+  troupe node --join 127.0.0.1:7400
+  troupe status --join 127.0.0.1:7400
+  source <(troupe completion bash)`,
 	}
-	root.AddCommand(newPlan(), newWhy(), newLint(), newAgent(), newRun(), newAbort())
-	addOperations(root)
+	root.AddCommand(newNode(), newStatus(), newActors(), newTasks(), newObjects(), newFailures(), newTimeline(),
+		newCall(), newStop(), newDrain(), newBench(), newSecret(), newVersion(),
+		newPlan(), newWhy(), newLint(), newAgent(), newRun(), newAbort())
 	finish(root, options)
 	return root
 }

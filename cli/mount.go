@@ -2,10 +2,7 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,15 +36,6 @@ func startConfigured(ctx context.Context, cfg troupe.Config) (*troupe.Node, erro
 	return troupe.Start(ctx, cfg)
 }
 
-func addOperations(root *cobra.Command) {
-	root.AddCommand(newNode(), newStatus(), newActors(), newTasks(), newObjects(), newFailures(), newTimeline(),
-		newCall(), newStop(), newDrain(), newBench(), newSecret(), newVersion())
-	root.Example = `  troupe node --listen 127.0.0.1:7400 --dashboard :7480
-  troupe node --join 127.0.0.1:7400
-  troupe status --join 127.0.0.1:7400
-  source <(troupe completion bash)`
-}
-
 // finish gives every command what they have in common. It leaves the persistent hooks alone, since they
 // would hide those of a program that mounts the commands.
 func finish(root *cobra.Command, options []Option) {
@@ -77,34 +65,3 @@ func finish(root *cobra.Command, options []Option) {
 		}
 	}
 }
-
-func knownCommand(root *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("there is no command %q: try %s", args[0], strings.Join(near, " or "))
-	}
-	return fmt.Errorf("there is no command %q: see %s --help", args[0], root.CommandPath())
-}
-
-var negativeNumber = regexp.MustCompile(`^unknown shorthand flag: '\d'`)
-
-func flagError(cmd *cobra.Command, err error) error {
-	if negativeNumber.MatchString(err.Error()) {
-		return oneLine(fmt.Errorf("%w: put -- before a negative number, after the flags", err))
-	}
-	return oneLine(fmt.Errorf("%w: see %s --help", err, cmd.CommandPath()))
-}
-
-// between accepts from least to most arguments, and says what they are.
-func between(least, most int, what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return fmt.Errorf("%s takes %s", cmd.CommandPath(), what)
-		}
-		return nil
-	}
-}
-
-var onlyFlags = between(0, 0, "only flags: --help lists them")

@@ -59,7 +59,7 @@ func (s *Service) members(ctx context.Context, name string) ([]*registry.Member,
 	if s.Objects.Context().Err() != nil {
 		return nil, context.Cause(s.Objects.Context())
 	}
-	within, cancel := context.WithTimeout(ctx, Patience/5)
+	within, cancel := context.WithTimeout(ctx, patience/5)
 	defer cancel()
 	_ = s.Registry.Refresh(within) // without the store, the nodes already known will do
 	all := s.Registry.Members()
@@ -131,7 +131,7 @@ func (l *listing[T]) list(ctx context.Context, h Host, q Query) (page Page[T], e
 	offset := q.Offset
 	q.Offset, q.Limit = 0, offset+q.Limit
 	var rows []T
-	pages, failures := gather(ctx, s, members, Patience+time.Duration(q.Limit)*rowPatience, l.procedure, q)
+	pages, failures := gather(ctx, s, members, patience+time.Duration(q.Limit)*rowPatience, l.procedure, q)
 	for i, p := range pages {
 		if page.Total += p.Total; failures[i] != nil {
 			page.Missing = append(page.Missing, Missing{members[i].Name, failures[i].Error()})

@@ -66,7 +66,7 @@ func Nodes(ctx context.Context, h Host) ([]Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes, failures := gather(ctx, s, members, Patience, nodeProcedure, struct{}{})
+	nodes, failures := gather(ctx, s, members, patience, nodeProcedure, struct{}{})
 	for i, err := range failures {
 		if err != nil {
 			nodes[i] = describe(members[i])

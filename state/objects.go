@@ -117,7 +117,7 @@ func Lineage(ctx context.Context, h Host, object string) ([]Ancestor, error) {
 	if err != nil {
 		return nil, err
 	}
-	answers, failures := gather(ctx, s, members, Patience, ancestryProcedure, id) // its owner may be an heir
+	answers, failures := gather(ctx, s, members, patience, ancestryProcedure, id) // its owner may be an heir
 	var best []lineage.Ancestor
 	for i, found := range answers {
 		if members[i].ID == id.Node && failures[i] != nil {

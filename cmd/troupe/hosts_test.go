@@ -197,20 +197,22 @@ func (s shell) eventually(line, want string) {
 	}
 }
 
-func outageLAN(t *testing.T) *lan {
+// unplugged starts the nodes with a lease, counts on host c, and then cuts c off. It returns a shell on b.
+func unplugged(t *testing.T, lease string) (*lan, shell) {
 	if !*outages {
 		t.Skip("it waits out leases and Go's cache of host names: use -outages")
 	}
-	return newLAN(t)
-}
-
-func TestHostsAreUnpluggedAndRenumberedWithinTheLease(t *testing.T) {
-	l := outageLAN(t)
-	l.shell = l.with("TROUPE_LEASE=20s")
+	l := newLAN(t)
+	l.shell = l.with("TROUPE_LEASE=" + lease)
 	l.startNodes()
 	b := l.on("b").with("TROUPE_JOIN=a.test:7400")
 	b.prints("call hits add 7000001", "7000001")
 	l.ip("switch", "link set dev to-c down")
+	return l, b
+}
+
+func TestHostsAreUnpluggedAndRenumberedWithinTheLease(t *testing.T) {
+	l, b := unplugged(t, "20s")
 	b.refuses("call hits add 100", "not delivered")
 	b.prints("status", "c not answering")
 	l.ip("switch", "link set dev to-c up")
@@ -224,12 +226,7 @@ func TestHostsAreUnpluggedAndRenumberedWithinTheLease(t *testing.T) {
 }
 
 func TestHostRejoinsAfterItsLease(t *testing.T) {
-	l := outageLAN(t)
-	l.shell = l.with("TROUPE_LEASE=")
-	l.startNodes()
-	b := l.on("b").with("TROUPE_JOIN=a.test:7400")
-	b.prints("call hits add 7000001", "7000001")
-	l.ip("switch", "link set dev to-c down")
+	l, b := unplugged(t, "")
 	b.eventually("call hits add 0", "no such actor")
 	l.ip("switch", "link set dev to-c up")
 	b.eventually("status", "c ready")

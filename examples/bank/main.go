@@ -14,14 +14,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"net"
 	"net/http"
 	"os"
-	"os/signal"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/troupe-go/troupe"
@@ -39,23 +36,7 @@ var (
 	lease     = flag.Duration("lease", 2*time.Second, "how long a silent worker keeps its accounts")
 )
 
-func main() {
-	procs.ServeIfWorker()
-	log.SetFlags(0)
-	switch flag.Parse(); {
-	case flag.NArg() > 0:
-		log.Fatalf("unexpected argument %q: see -help", flag.Arg(0))
-	case *kills < 0:
-		log.Fatalf("-kills is %d: give 0 or more", *kills)
-	case *lease < 500*time.Millisecond || *lease > patience/4:
-		log.Fatalf("-lease is %v: give from 500ms to %v", *lease, patience/4)
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	if err := run(ctx); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { procs.Main(run) }
 
 // bank is the running service. Any goroutine may use it.
 type bank struct {
@@ -65,6 +46,12 @@ type bank struct {
 }
 
 func run(ctx context.Context) (err error) {
+	switch {
+	case *kills < 0:
+		return fmt.Errorf("-kills is %d: give 0 or more", *kills)
+	case *lease < 500*time.Millisecond || *lease > patience/4:
+		return fmt.Errorf("-lease is %v: give from 500ms to %v", *lease, patience/4)
+	}
 	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", *port))
 	if err != nil {
 		return fmt.Errorf("%w: choose another -port", err)

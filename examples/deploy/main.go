@@ -7,9 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"os"
-	"os/signal"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
@@ -96,14 +94,7 @@ func plan(command stages.Command) (*stages.Plan, error) {
 	return stages.NewPlan(rules, nodes)
 }
 
-func main() {
-	procs.ServeIfWorker()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	if err := deploy(ctx); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { procs.Main(deploy) }
 
 func deploy(ctx context.Context) (err error) {
 	workers := []procs.Worker{{Name: "data"}, {Name: "front1"}, {Name: "front2"}}

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"math/rand/v2"
 	"slices"
 
@@ -46,12 +45,7 @@ var (
 	Middle  = actors.Method(Worker, "middle", (*worker).Middle)
 )
 
-func main() {
-	procs.ServeIfWorker()
-	if err := run(context.Background()); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { procs.Main(run) }
 
 func run(ctx context.Context) (err error) {
 	cluster, err := procs.Start(ctx, troupe.Config{Name: "driver"}, procs.Worker{Name: "maker"}, procs.Worker{Name: "sorter"})

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/troupe-go/troupe"
@@ -30,23 +29,15 @@ var (
 	delay  = flag.Duration("delay", 200*time.Millisecond, "how late the straggler is in each round")
 )
 
-func main() {
-	procs.ServeIfWorker()
-	log.SetFlags(0)
-	switch flag.Parse(); {
-	case flag.NArg() > 0:
-		log.Fatalf("unexpected argument %q: see -help", flag.Arg(0))
-	case *rounds < 1:
-		log.Fatalf("-rounds is %d: give at least 1", *rounds)
-	case *quorum < 1 || *quorum > len(workers):
-		log.Fatalf("-quorum is %d: give from 1 to %d", *quorum, len(workers))
-	}
-	if err := run(context.Background()); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { procs.Main(run) }
 
 func run(ctx context.Context) (err error) {
+	switch {
+	case *rounds < 1:
+		return fmt.Errorf("-rounds is %d: give at least 1", *rounds)
+	case *quorum < 1 || *quorum > len(workers):
+		return fmt.Errorf("-quorum is %d: give from 1 to %d", *quorum, len(workers))
+	}
 	cluster, err := procs.Start(ctx, troupe.Config{Name: "driver", Client: true}, workers...)
 	if err != nil {
 		return err

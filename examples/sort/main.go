@@ -12,10 +12,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/troupe-go/troupe"
@@ -32,28 +29,23 @@ const (
 
 var workers = []string{"worker-1", victim, "worker-3"}
 
+var (
+	kill   = flag.Bool("kill", false, "crash a worker when half of the output is sorted")
+	memory = flag.Int64("memory", 16, "each worker's object memory in `MiB`; the input is 30 times this")
+	parent = flag.String("dir", "", "a `directory` with room for twice the input (default: the temporary one)")
+	board  = flag.String("dashboard", "", "serve the dashboard at this `address`, such as :7480, until Ctrl-C")
+)
+
 func main() {
-	procs.ServeIfWorker()
-	log.SetFlags(0)
-	kill := flag.Bool("kill", false, "crash a worker when half of the output is sorted")
-	memory := flag.Int64("memory", 16, "each worker's object memory in `MiB`; the input is 30 times this")
-	dir := flag.String("dir", "", "a `directory` with room for twice the input (default: the temporary one)")
-	board := flag.String("dashboard", "", "serve the dashboard at this `address`, such as :7480, until Ctrl-C")
-	flag.Parse()
-	if flag.NArg() > 0 {
-		log.Fatalf("unexpected argument %q: see -help", flag.Arg(0))
-	}
-	if *memory < 1 || *memory > maxMemory {
-		log.Fatalf("-memory is %d: give from 1 to %d MiB", *memory, maxMemory)
-	}
-	if err := run(*memory*mib, *dir, *board, *kill); err != nil {
-		log.Fatal(err)
-	}
+	procs.Main(func(ctx context.Context) error {
+		if *memory < 1 || *memory > maxMemory {
+			return fmt.Errorf("-memory is %d: give from 1 to %d MiB", *memory, maxMemory)
+		}
+		return run(ctx, *memory*mib, *parent, *board, *kill)
+	})
 }
 
-func run(memory int64, dir, board string, kill bool) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+func run(ctx context.Context, memory int64, dir, board string, kill bool) (err error) {
 	// A killed worker cannot remove its spill files, so they all go in here.
 	if dir, err = os.MkdirTemp(dir, "troupe-sort-"); err != nil {
 		return err

@@ -45,7 +45,7 @@ type Cluster struct {
 }
 
 // Start starts this process's node from cfg, under a new random secret, and
-// then the workers. The program must call ServeIfWorker first in main.
+// then the workers. The program must call Main, or ServeIfWorker first.
 func Start(ctx context.Context, cfg troupe.Config, workers ...Worker) (*Cluster, error) {
 	cfg.Secret = troupe.NewSecret()
 	node, err := troupe.Start(ctx, cfg)
