@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/troupe-go/troupe/internal/buffer"
 )
 
 // numberKind describes the elements of a raw slice: a class in the high bits, a size in the low five.
@@ -70,7 +72,7 @@ func appendNumbers(e *encoder, b []byte, kind numberKind, memory []byte) ([]byte
 	var zeros [8]byte
 	pad := -(len(b) - e.start + maxExtHeader + 2) & (kind.size() - 1)
 	b = append(appendExtHeader(b, extNumbers, 2+pad+len(memory)), byte(kind), byte(pad))
-	return append(append(b, zeros[:pad]...), memory...), nil
+	return buffer.Append(append(b, zeros[:pad]...), memory), nil
 }
 
 func parseNumbers(payload []byte) (sequence, error) {
@@ -98,9 +100,7 @@ func (src sequence) memory(alias bool) unsafe.Pointer {
 		return p
 	}
 	// The allocator aligns a block to the powers of two, up to 8, that divide its size.
-	own := make([]byte, len(raw))
-	copy(own, raw)
-	return unsafe.Pointer(&own[0])
+	return unsafe.Pointer(&buffer.Clone(raw)[0])
 }
 
 // appendElement appends raw element i as a msgpack number.

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/troupe-go/troupe/internal/buffer"
 )
 
 // The short strings of one value share blocks of memory, since an allocation costs more than the
@@ -41,8 +43,11 @@ func (d *decoder) text(t reflect.Type, to *string) (err error) {
 		}
 	}
 	n := len(raw)
-	if n <= 1 || n > maxShared { // Go allocates nothing for one byte
+	if n <= 1 { // for which Go allocates nothing
 		*to = string(raw)
+		return nil
+	} else if n > maxShared {
+		*to = unsafe.String(&buffer.Clone(raw)[0], n)
 		return nil
 	}
 	if n > len(d.block)-d.filled {

@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/troupe-go/troupe/internal/buffer"
 )
 
 // The ext types on the wire.
@@ -160,7 +162,7 @@ func appendString(b []byte, s string) ([]byte, error) {
 	case tooLong(n):
 		return b, errTooLarge
 	default:
-		b = appendLength(b, msgpcode.Str16, n)
+		return buffer.Append(appendLength(b, msgpcode.Str16, n), s), nil
 	}
 	return append(b, s...), nil
 }
@@ -172,7 +174,7 @@ func appendBytes(b, s []byte) ([]byte, error) {
 	case tooLong(n):
 		return b, errTooLarge
 	default:
-		b = appendLength(b, msgpcode.Bin16, n)
+		return buffer.Append(appendLength(b, msgpcode.Bin16, n), s), nil
 	}
 	return append(b, s...), nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/troupe-go/troupe/internal/buffer"
 	"github.com/troupe-go/troupe/internal/codec"
 )
 
@@ -67,7 +68,7 @@ func (t Type[T]) Pack(v T, local bool, scratch []byte, ex codec.Exporter) (Value
 		return Value{Box: v}, size, nil
 	}
 	if size > cap(scratch) {
-		scratch = make([]byte, 0, size)
+		scratch = buffer.Make(size)
 	}
 	data, err := t.AppendAnyOrder(scratch[:0], v, ex)
 	return Encoded(data), len(data), err

@@ -3,10 +3,14 @@ package protocol
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/troupe-go/troupe/internal/buffer"
 )
 
 // MaxRecord bounds a record: the largest value, and room for its envelope.
 const MaxRecord = 1<<30 + 1<<26
+
+const growth = 8
 
 // Splitter cuts the bytes that a Machine delivers into records. A record is its
 // length as a varint, a kind, and a payload. The zero Splitter is ready.
@@ -48,7 +52,12 @@ func (s *Splitter) Split(data []byte, deliver func(kind byte, payload []byte)) e
 func (s *Splitter) fill(data []byte, deliver func(byte, []byte)) []byte {
 	n := min(len(data), s.missing)
 	if have := len(s.partial); have+n > cap(s.partial) {
-		s.partial = append(make([]byte, 0, min(4*(have+n), have+s.missing)), s.partial...)
+		// Each size is an eighth of the next, and the last is the record's.
+		size := have + s.missing
+		for size > growth*(have+n) {
+			size = (size + growth - 1) / growth
+		}
+		s.partial = buffer.Append(buffer.Make(size), s.partial)
 	}
 	s.partial = append(s.partial, data[:n]...)
 	if s.missing -= n; s.missing == 0 {
