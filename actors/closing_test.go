@@ -74,6 +74,23 @@ func TestTurnsMayStillCallWhileTheirNodeCloses(t *testing.T) {
 	})
 }
 
+func TestActorThatWentWithAClosingNodeSaysSo(t *testing.T) {
+	apart(t, func(t *testing.T, w *world) {
+		gone, g := w.spawn(t), newGate(t)
+		last := w.spawn(t)
+		check(t, Do.Tell(w.ctx, last, do(func(_ context.Context, p *puppet) error {
+			p.onClose = func() error { g.pass(w.ctx); return nil }
+			return nil
+		})))
+		closing := beginClose(t, w, w.there)
+		await(t, g.reached)
+		w.Await(w.there, "the other has stopped", func(s troupe.Stats) bool { return s.Actors.Actors == 1 })
+		wantErr(t, w.add(gone), actors.ErrDied, actors.ErrNotDelivered, troupe.ErrClosed)
+		g.open()
+		check(t, await(t, closing))
+	})
+}
+
 func TestCloseEndsActorsThatNeverRest(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h := spawn(t, w.there)

@@ -63,7 +63,7 @@ func (l *Link) checkAlive() {
 func (l *Link) stayConnected(addr string) (held bool, err error) {
 	e := l.endpoint
 	lost := make(chan struct{})
-	nc, err := e.cfg.Broker.Connect(l.ctx, addr, nats.NoReconnect(), nats.WriteBufferSize(1),
+	nc, err := e.cfg.Broker.Connect(l.ctx, addr, nats.NoReconnect(), nats.WriteBufferSize(1), e.tap(l.key.lane, true),
 		nats.ClosedHandler(func(*nats.Conn) { close(lost) }))
 	if err != nil {
 		return false, err

@@ -116,7 +116,7 @@ func (e *Endpoint) subject(to string, lane Lane, dialed bool) string {
 func (e *Endpoint) Listen(ctx context.Context) error {
 	b := e.cfg.Broker
 	for lane := range lanes {
-		line, err := broker.Hold(ctx, b.Connector("", nats.WriteBufferSize(1)), broker.Hooks{Up: func(*nats.Conn) { e.homeChanged(lane) }})
+		line, err := broker.Hold(ctx, b.Connector("", nats.WriteBufferSize(1), e.tap(lane, false)), broker.Hooks{Up: func(*nats.Conn) { e.homeChanged(lane) }})
 		if err != nil {
 			return err
 		}
@@ -142,6 +142,10 @@ func (e *Endpoint) Listen(ctx context.Context) error {
 	}
 	e.wg.Go(e.tick)
 	return nil
+}
+
+func (e *Endpoint) tap(lane Lane, dialed bool) nats.Option {
+	return broker.Tap(func(frame []byte) { e.arrive(frame, lane, dialed) })
 }
 
 // subscription has no limit of its own: the links' windows are the bound.

@@ -36,7 +36,9 @@ func (l *Link) failLocked(why error, farewell bool) {
 	reset := l.machine.Abandon(why.Error(), func(kind byte, start []byte) { lost[kind] = append(lost[kind], start) })
 	freed, conn, err := l.machine.Freed(), l.conn, l.err
 	l.emptied()
-	e.forget(l)
+	if l.key.dialed {
+		e.forget(l)
+	}
 
 	// The link's goroutine is still counted, so the wait group is not at zero.
 	e.wg.Go(func() {
@@ -51,6 +53,7 @@ func (l *Link) failLocked(why error, farewell bool) {
 			case <-time.After(farewellWait):
 			}
 		}
+		e.forget(l) // only now, or the dialer's next frame would be refused ahead of the reason
 		l.cancel(err)
 		if !errors.Is(why, protocol.ErrIdle) && !errors.Is(why, ErrClosed) {
 			e.cfg.Log.Debug().Err(err).Bool("dialed", l.key.dialed).Msg("link failed")

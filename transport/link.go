@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/troupe-go/troupe/internal/ids"
+	"github.com/troupe-go/troupe/transport/broker"
 	"github.com/troupe-go/troupe/transport/internal/awake"
 	"github.com/troupe-go/troupe/transport/protocol"
 )
@@ -212,7 +213,7 @@ func (l *Link) publish() bool {
 	conn := l.conn
 	l.scratch = l.machine.Next(l.scratch[:0], l.frameLimit)
 	l.mu.Unlock()
-	_ = conn.Publish(l.subject, protocol.Seal(l.scratch)) // a frame that is lost is resent
+	_ = broker.Publish(conn, l.subject, protocol.Seal(l.scratch)) // a frame that is lost is resent
 	if n := len(l.scratch); n > protocol.HeaderSize && n < protocol.CopyBelow && l.endpoint.cfg.Spin {
 		awake.Frame()
 	}
@@ -275,9 +276,9 @@ func (l *Link) receive(h protocol.Header, payload []byte) bool {
 	l.receiving.Lock()
 	defer l.receiving.Unlock()
 	l.mu.Lock()
-	if l.err != nil || !l.machine.Owns(h) {
+	if owned := l.machine.Owns(h); l.err != nil || !owned {
 		l.mu.Unlock()
-		return false
+		return owned
 	}
 	data, err := l.machine.Receive(h, payload)
 	freed := l.machine.Freed()

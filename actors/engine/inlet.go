@@ -125,7 +125,11 @@ func (s *inlets) open(number uint64, in *wire.Reader) {
 		ch.close(x.cause, nil)
 		return
 	}
-	ch.close(s.engine.goneError(id, id.String()), nil)
+	why := s.engine.goneError(id, id.String())
+	if s.engine.closing.Load() && s.engine.tombstone(id) == nil { // those that Close stops get none
+		why = fmt.Errorf("%w, on a node that is closing: %w", why, transport.ErrClosed)
+	}
+	ch.close(why, nil)
 }
 
 // describe tells the sender about the actor. It runs under the extra's lock.

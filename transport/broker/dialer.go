@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +32,9 @@ type dialer struct {
 	timeout   time.Duration
 	skipTLS   bool
 	last      atomic.Pointer[error]
+
+	tapping tapping
+	tap     atomic.Pointer[tap] // on the latest socket
 }
 
 // newDialer puts a dialer in front of whatever o would have used.
@@ -40,6 +44,11 @@ func (b *Broker) newDialer(o *nats.Options) *dialer {
 		d.timeout = cmp.Or(o.Timeout, nats.DefaultTimeout)
 	}
 	d.ctx, d.cut = context.WithCancel(b.sockets)
+	if handle, ok := o.CustomDialer.(tapping); ok {
+		if o.CustomDialer = nil; !b.External() {
+			d.tapping, d.skipTLS = handle, true
+		}
+	}
 	if d.dial == nil && o.CustomDialer != nil {
 		d.dial = withContext(o.CustomDialer)
 		s, ok := o.CustomDialer.(interface{ SkipTLSHandshake() bool })
@@ -91,7 +100,16 @@ func (d *dialer) InProcessConn() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.own(conn), nil
+	return d.tapped(d.own(conn), nil), nil
+}
+
+func (d *dialer) tapped(s *socket, secure *tls.Config) net.Conn {
+	if d.tapping == nil {
+		return s
+	}
+	t := newTap(s, secure, d.tapping)
+	d.tap.Store(t)
+	return t
 }
 
 func (d *dialer) Dial(network, addr string) (net.Conn, error) {
@@ -135,7 +153,10 @@ func (d *dialer) open(network, addr string) (net.Conn, error) {
 		s.Close()
 		return nil, err
 	}
-	return s, nil
+	if d.broker.cfg.Plaintext {
+		return d.tapped(s, nil), nil
+	}
+	return d.tapped(s, d.broker.keys.tls), nil
 }
 
 func (d *dialer) own(conn net.Conn) *socket {
