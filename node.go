@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-go/troupe/internal/defs"
 	"github.com/troupe-go/troupe/internal/errs"
 	"github.com/troupe-go/troupe/internal/headroom"
+	"github.com/troupe-go/troupe/internal/run"
 	"github.com/troupe-go/troupe/lineage"
 	objectengine "github.com/troupe-go/troupe/objects/engine"
 	"github.com/troupe-go/troupe/registry"
@@ -42,12 +43,10 @@ type Node struct {
 	aborted       func()
 }
 
-type nodeKey struct{}
-
 // From returns the node that a constructor, method or task is running on, or
 // nil if ctx is not theirs.
 func From(ctx context.Context) *Node {
-	n, _ := ctx.Value(nodeKey{}).(*Node)
+	n, _ := ctx.Value(run.NodeKey{}).(*Node)
 	return n
 }
 
@@ -72,7 +71,7 @@ func start(ctx context.Context, cfg Config) (*Node, error) {
 		return nil, fmt.Errorf("Config.Serve: %w", err)
 	}
 	n := &Node{cfg: cfg, served: served, done: make(chan struct{}), log: cfg.Logger.With().Str("node", cfg.Name).Logger()}
-	n.values = context.WithValue(context.Background(), nodeKey{}, n)
+	n.values = context.WithValue(context.Background(), run.NodeKey{}, n)
 	n.broker, err = broker.Open(ctx, broker.Config{
 		Listen: cfg.Listen, Advertise: cfg.Advertise, NATS: cfg.NATS, Options: cfg.NATSOptions,
 		Cluster: cfg.Cluster, Secret: cfg.Secret, Plaintext: cfg.Plaintext,

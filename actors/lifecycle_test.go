@@ -9,6 +9,9 @@ import (
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
 	"github.com/troupe-go/troupe/internal/assert"
+	"github.com/troupe-go/troupe/internal/nodetest"
+	"github.com/troupe-go/troupe/state"
+	"github.com/troupe-go/troupe/troupetest"
 )
 
 // callDuringConstructor returns the outcomes of a spawn whose constructor
@@ -47,6 +50,21 @@ func TestFailedConstructorFailsWhatWaitedAndFreesTheName(t *testing.T) {
 		}
 		w.wantSum(t, w.spawn(t, actors.Named("slow")), 1, 1)
 	})
+}
+
+func TestSpawnThatFailsForWantOfTheStoreLeavesNoActor(t *testing.T) {
+	t.Parallel()
+	w, g := newWorld(t, nodetest.Embedded), newGate(t)
+	host := w.Add(func(cfg *troupe.Config) { cfg.Lease = brief / 4 })
+	result := async(func() error { return assert.ErrOf(Puppet.Spawn(w.ctx, host, g.step(nil), actors.Named("x"))) })
+	life := assert.Receive(t, g.reached)
+	w.Cut(w.here)
+	troupetest.Eventually(t, "its lease has run out", func() bool { return !state.Ready(host) })
+	g.open()
+	if err := assert.Receive(t, result); !errors.Is(err, troupe.ErrClosed) { // a slow machine may have cost it its lease before the cut
+		wantErr(t, err, troupe.ErrStoreUnavailable)
+	}
+	assert.Receive(t, life.Done())
 }
 
 func TestAbandonedSpawnLeavesNoActor(t *testing.T) {

@@ -154,6 +154,8 @@ type runner struct {
 	owed    *inlet // has had Tells run, and no credit for them yet
 	ran     uint64 // turns that have not been counted
 	dice    uint32
+	batches uint32
+	leased  bool // the lease was checked for the last reply, and nothing has waited since
 	scratch [1024]byte
 }
 
@@ -164,6 +166,17 @@ func (r *runner) repay() {
 		r.owed.credit()
 		r.owed = nil
 	}
+}
+
+// crowded reads the clock for one batch in a few. Each goroutine of a crowd has a
+// runner of its own, and a new runner looks at once.
+func (r *runner) crowded() bool {
+	if r.ran == 0 {
+		if r.batches++; r.batches%8 == 1 {
+			return throttle.Look()
+		}
+	}
+	return throttle.Crowded()
 }
 
 func (a *actor) count(r *runner) {
@@ -208,7 +221,8 @@ func (a *actor) consume(batch []message) {
 
 // deliver runs one message, which has left more behind it in its batch.
 func (a *actor) deliver(r *runner, m *message, left int) {
-	slots := max(m.method.Concurrent, a.kind.Concurrent)
+	slots, leased := max(m.method.Concurrent, a.kind.Concurrent), r.leased
+	r.leased = false
 	if m.method.system != nil {
 		r.repay()
 		a.awaitSlot(1)
@@ -216,14 +230,14 @@ func (a *actor) deliver(r *runner, m *message, left int) {
 		return
 	}
 	if a.awaitSlot(max(slots, 1)); a.is(crashed | persistent) {
-		if !a.prepare(r, m) {
+		if leased = false; !a.prepare(r, m) {
 			return
 		}
 		if a.is(persistent) {
 			slots = 1
 		}
 	}
-	if a.kind.Named && !a.is(dead) {
+	if a.kind.Named && !leased && !a.is(dead) {
 		if err := a.awaitLease(); err != nil {
 			a.reject(m, notDelivered(err))
 			return
@@ -356,7 +370,7 @@ func (a *actor) turn(r *runner, m *message, left int) {
 	}()
 	var result run.Value
 	var err error
-	if r.ran == 0 && throttle.Look() || throttle.Crowded() {
+	if r.crowded() {
 		err = t.queue(m.method)
 	}
 	own := err != nil
@@ -390,15 +404,17 @@ func (a *actor) turn(r *runner, m *message, left int) {
 	case a.is(persistent):
 		a.more().durable.Load().hold(answer{*m, result, errs.Copy(err), own})
 	case m.call != nil || err != nil:
-		a.finish(m, result, err, own, left == 0)
+		r.leased = a.finish(m, result, err, own, left == 0) && left > 0
 	}
 }
 
-// finish answers a turn, if the actor still has the right to.
-func (a *actor) finish(m *message, result run.Value, err error, own, urgent bool) {
+// finish answers a turn, if the actor still has the right to. It reports whether it
+// has just seen the node's lease hold.
+func (a *actor) finish(m *message, result run.Value, err error, own, urgent bool) (leased bool) {
 	if m.call != nil {
 		if a.kind.Named {
-			if lapsed := a.awaitLease(); lapsed != nil {
+			lapsed := a.awaitLease()
+			if leased = lapsed == nil; !leased {
 				a.kind.engine.cfg.Objects.Drop(result)
 				result, err, own = run.Value{}, outcomeUnknown(lapsed), true
 			}
@@ -406,10 +422,11 @@ func (a *actor) finish(m *message, result run.Value, err error, own, urgent bool
 		if a.is(dead) {
 			a.kind.engine.cfg.Objects.Drop(result)
 			a.orphan(m)
-			return
+			return false
 		}
 	}
 	a.reply(m, result, err, own, urgent)
+	return leased
 }
 
 var errCallerGone = errors.New("the caller had gone when the reply was ready")

@@ -31,7 +31,7 @@ func (e *Engine) Drain(ctx context.Context) error {
 		a.dismiss()
 	}
 	var left []error
-	if !run.Until(ctx, func() bool { return e.unclosed.Load() == 0 && len(e.allActors()) == 0 }) {
+	if !run.Until(ctx, func() bool { return e.unclosed.Load() == 0 && e.noActors() }) {
 		s := e.Stats()
 		left = append(left, fmt.Errorf("%d actors had not stopped, with %d messages queued", max(int(e.unclosed.Load()), s.Actors), s.Queued))
 	}

@@ -89,7 +89,7 @@ type Engine struct {
 	unclosed    atomic.Int64 // actors whose state has yet to be closed
 
 	mu             sync.RWMutex
-	actors         map[ids.ID]*actor
+	actors         table
 	actorsShut     bool // no more are entered
 	routes         map[routeKey]*route
 	kinds          map[*Type]*kind
@@ -105,8 +105,8 @@ func New(cfg Config) *Engine {
 	e := &Engine{
 		cfg: cfg, self: cfg.Registry.Self().ID,
 		noisy:  cfg.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second}),
-		actors: map[ids.ID]*actor{}, routes: map[routeKey]*route{},
-		kinds: map[*Type]*kind{}, tombstones: map[ids.ID]error{},
+		routes: map[routeKey]*route{},
+		kinds:  map[*Type]*kind{}, tombstones: map[ids.ID]error{},
 	}
 	e.ctx, e.cancel = context.WithCancelCause(context.Background())
 	e.accepted, e.gates = context.WithValue(e.ctx, acceptedKey{}, true), map[gateKey]*gate{}
@@ -142,13 +142,19 @@ func (e *Engine) Objects() *objects.Engine { return e.cfg.Objects }
 func (e *Engine) actor(id ids.ID) *actor {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return e.actors[id]
+	return e.actors.get(id)
 }
 
 func (e *Engine) allActors() []*actor {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return slices.Collect(maps.Values(e.actors))
+	return slices.Collect(e.actors.all())
+}
+
+func (e *Engine) noActors() bool {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.actors.empty()
 }
 
 func (e *Engine) allRoutes() []*route {

@@ -117,7 +117,7 @@ func (h *Handle) currentRoute() (*route, error) {
 		r.movable.Store(movable(h.found))
 		e.routes[key] = r
 	}
-	a := e.actors[h.found.Actor]
+	a := e.actors.get(h.found.Actor)
 	e.mu.Unlock()
 	if a != nil && a.kind.engine.self == h.found.Node && !key.keyed {
 		r.mu.Lock()
@@ -337,7 +337,10 @@ func (r *route) report(done []outcome) {
 		switch o := &done[i]; {
 		case o.call == nil && o.err != nil:
 			r.engine.deadLetter(o.handle.String(), o.method.Name, o.err)
-		case o.call != nil && !o.call.settle(o.value, o.err) && o.replied:
+		case o.call == nil:
+		case !o.replied:
+			o.call.settle(o.value, o.err)
+		case !o.call.settleAs(settled|answered, o.value, o.err):
 			if r.engine.cfg.Objects.Drop(o.value); o.call.ticket == nil { // a Go that was cancelled is no dead letter
 				r.engine.deadLetter(o.handle.String(), o.method.Name, callerGone(o.err))
 			}

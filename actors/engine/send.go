@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
 
 	"github.com/troupe-go/troupe/internal/errs"
 	"github.com/troupe-go/troupe/internal/run"
@@ -18,41 +17,6 @@ var ErrZeroHandle = notDelivered(errors.New("the actor handle is zero: get one f
 
 // Packer packs one argument, as run.Type.Pack does.
 type Packer func(e *Engine, local bool, scratch []byte) (run.Value, int, error)
-
-// waiter is the Sink of a caller that blocks.
-type waiter struct {
-	wake  chan struct{}
-	value run.Value
-	err   error
-}
-
-var waiters = sync.Pool{New: func() any { return &waiter{wake: make(chan struct{}, 1)} }}
-
-func (w *waiter) Settle(v run.Value, err error) {
-	w.value, w.err = v, err
-	w.wake <- struct{}{}
-}
-
-// wait returns c's outcome, or abandons it when ctx ends. It frees w.
-func (w *waiter) wait(ctx context.Context, c *call) (v run.Value, err error, abandoned bool) {
-	if done := ctx.Done(); done == nil {
-		<-w.wake
-	} else {
-		select {
-		case <-w.wake:
-		case <-done:
-			if abandoned = c.claim(); abandoned {
-				w.err = ctx.Err()
-			} else {
-				<-w.wake
-			}
-		}
-	}
-	v, err = w.value, w.err
-	w.value, w.err = run.Value{}, nil
-	waiters.Put(w)
-	return v, err, abandoned
-}
 
 // admit refuses new work while the node closes, except from turns, which are
 // finishing what was accepted.
@@ -75,23 +39,26 @@ func (h *Handle) Call(ctx context.Context, m *Method, pack Packer) (run.Value, e
 	if err := ctx.Err(); err != nil {
 		return run.Value{}, errs.Mark(err, transport.ErrNotDelivered)
 	}
-	callers := chain(ctx)
+	var callers []hop
+	inside := run.Inside(ctx)
+	if inside {
+		callers = chain(ctx)
+	}
 	if len(callers) > 0 && m != killMethod {
 		if err := cycle(callers, h.ID(), m.slots(h)); err != nil {
 			return run.Value{}, err
 		}
 	}
 	w := waiters.Get().(*waiter)
-	c := &call{callers: callers, sink: w}
+	c := w.newCall()
+	c.callers = callers
 	c.deadline, _ = ctx.Deadline()
 	if err := h.send(ctx, m, c, pack); err != nil {
 		waiters.Put(w)
 		return run.Value{}, err
 	}
-	blocked := run.Block(ctx)
-	v, err, abandoned := w.wait(ctx, c)
-	blocked.Unblock()
-	if run.Resume(ctx); !abandoned {
+	v, err, abandoned := w.wait(ctx, c, inside)
+	if !abandoned {
 		return v, err
 	}
 	if c.withdraw(h.Engine(), errors.Is(err, context.Canceled)) { // the turn keeps the deadline itself

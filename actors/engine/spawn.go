@@ -127,7 +127,7 @@ func (e *Engine) spawnHere(ctx context.Context, s Spawning, spawners []hop) (*Ha
 		a.more().spawners = spawners
 	}
 	w := waiters.Get().(*waiter)
-	c := &call{sink: w}
+	c := w.newCall()
 	// The actor is in the table before its name is claimed, so whoever finds the
 	// name finds it; their messages queue behind the constructor.
 	_, _ = a.box.Push(&e.pool, message{method: constructMethod, arg: run.Value{Box: args}, call: c})
@@ -154,9 +154,8 @@ func (e *Engine) spawnHere(ctx context.Context, s Spawning, spawners []hop) (*Ha
 		}
 	}
 	a.wake()
-	blocked := run.Block(ctx)
-	_, err, abandoned := w.wait(ctx, c)
-	if blocked.Unblock(); abandoned && !s.Reuse { // others may be waiting for an actor that they share
+	_, err, _ := w.wait(ctx, c, run.Inside(ctx))
+	if err != nil && !a.is(dead) && !s.Reuse { // others may be waiting for an actor that they share
 		go a.kill(fmt.Errorf("its spawner gave up: %w", err))
 	}
 	if err != nil {
@@ -208,7 +207,7 @@ func (e *Engine) enter(a *actor, s Spawning) error {
 		a.kind = &kind{engine: e, typ: s.Type, meter: e.cfg.Meters.Of("actor", s.Type.Name), Options: s.Type.Options}
 		e.kinds[s.Type] = a.kind
 	}
-	if e.actors[a.id] = a; !a.kind.Owner.IsZero() {
+	if e.actors.add(a); !a.kind.Owner.IsZero() {
 		if e.dependents[a.kind.Owner] == nil {
 			e.dependents[a.kind.Owner] = map[*actor]struct{}{}
 		}

@@ -108,8 +108,8 @@ type Sink interface {
 }
 
 // call is one Call on its way, and the context of its turn, which carries the
-// caller's deadline and cancellation. It is never reused, so a late reply can
-// reach no other caller.
+// caller's deadline and cancellation. Only one that another node has answered is used
+// again, so a late reply can reach no other caller.
 type call struct {
 	turn
 	deadline time.Time
@@ -125,6 +125,7 @@ type call struct {
 const (
 	started uint32 = 1 << iota
 	settled
+	answered // by another node
 )
 
 func (c *call) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }
@@ -137,8 +138,10 @@ func (c *call) within() (*actor, bool, []hop) { return c.actor, !c.signal.Return
 // claim reports whether the caller of claim is the one to settle the call.
 func (c *call) claim() bool { return c.state.Or(settled)&settled == 0 }
 
-func (c *call) settle(v run.Value, err error) bool {
-	if !c.claim() {
+func (c *call) settle(v run.Value, err error) bool { return c.settleAs(settled, v, err) }
+
+func (c *call) settleAs(state uint32, v run.Value, err error) bool {
+	if c.state.Or(state)&settled != 0 {
 		return false
 	}
 	c.sink.Settle(v, err)

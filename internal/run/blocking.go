@@ -6,6 +6,12 @@ import (
 	"github.com/troupe-go/troupe/internal/throttle"
 )
 
+// NodeKey finds, in the context of a turn, a constructor or a task, the node that runs it.
+type NodeKey struct{}
+
+// Inside reports whether ctx is such a context. No other has a Blocker, or is Throttled.
+func Inside(ctx context.Context) bool { return ctx.Value(NodeKey{}) != nil }
+
 // Blocker is told when code waits for other work, so that a task can give its
 // CPU back meanwhile.
 type Blocker interface {
