@@ -1,94 +1,66 @@
 // Package awake keeps a process from falling asleep between the frames of a
-// rapid exchange. Waking a halted core, and then Go's idle threads, costs more
-// than the rest of a call on loopback.
+// rapid exchange. Waking a thread, and the halted core under it, costs more than
+// the rest of a call on loopback.
 //
-// At most one goroutine spins, and it offers its core to other threads on every
-// lap. It starts only when frames leave in quick succession, stops as soon as
-// they cease, and stays away while goroutines or other processes want the CPU.
+// One goroutine waits, over and over, for a descriptor that it has just made ready.
+// So Go's scheduler, whenever it has nothing else to run, polls the sockets and does
+// not sleep on them. That starts only when frames leave in quick succession, stops as
+// soon as they cease, and rests when it has long not paid, as when frames are too
+// far apart, or the peer keeps needing this very core.
 package awake
 
 import (
 	"runtime"
-	"runtime/metrics"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	rapid = 250 * time.Microsecond // frames further apart start no spin
-	tail  = 100 * time.Microsecond // how long a spin outlasts the last frame
+	rapid = 250 * time.Microsecond // frames further apart start no polling
+	tail  = 150 * time.Microsecond // how long it outlasts the last frame
 
-	lookEvery = 20 * time.Microsecond
-	crowded   = 4 // looks in a row that find goroutines waiting for a core
-	crowdRest = 2 * time.Millisecond
-
-	slowYield = time.Millisecond // another thread kept the core for its whole slice
-	slowRun   = 3                // slow yields, with few quick ones between, that show a busy machine
-	forgive   = 50               // quick yields that end such a run
-	slowRest  = 100 * time.Millisecond
+	worthwhile = 4  // frames that must leave during a spell of polling for it to have paid
+	patience   = 64 // spells in a row that may not pay, since both ends must poll for either to gain
+	rest       = 50 * time.Millisecond
 )
 
 var (
 	start     = time.Now()
 	lastFrame atomic.Int64
 	restUntil atomic.Int64
-	spinning  atomic.Bool
-
-	slow, quick int // recent yields; only the spinner uses them
+	polling   atomic.Bool
+	wasted    int // spells in a row; only the poller uses it
 )
 
 func now() time.Duration { return time.Since(start) }
 
 // Frame notes that a small frame has left, to which an answer is likely.
 func Frame() {
-	if !canYield {
-		return
-	}
 	t := now()
 	gap := t - time.Duration(lastFrame.Swap(int64(t)))
-	if gap < rapid && !spinning.Load() && int64(t) > restUntil.Load() && spinning.CompareAndSwap(false, true) {
+	if gap < rapid && !polling.Load() && int64(t) > restUntil.Load() && polling.CompareAndSwap(false, true) {
 		go func() {
-			rest := spin()
-			restUntil.Store(int64(now() + rest))
-			spinning.Store(false)
+			if wasted++; poll() >= worthwhile {
+				wasted = 0
+			} else if wasted == patience {
+				wasted = 0
+				restUntil.Store(int64(now() + rest))
+			}
+			polling.Store(false)
 		}()
 	}
 }
 
-// spin returns how long to rest before the next.
-func spin() time.Duration {
-	if runtime.GOMAXPROCS(0) == 1 {
-		return time.Second
-	}
-	waiting := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
-	before, looked, crowds := now(), now(), 0
-	for {
-		yield()
-		t := now()
-		switch {
-		case busyMachine(t - before):
-			return slowRest
-		case t-time.Duration(lastFrame.Load()) > tail:
-			return 0
-		case t-looked > lookEvery:
-			metrics.Read(waiting)
-			if looked, crowds = t, crowds+1; waiting[0].Value.Uint64() < 2 {
-				crowds = 0
-			} else if crowds == crowded {
-				return crowdRest
+// poll returns how many frames it saw leave. A process that was given one core is left it.
+func poll() (frames int) {
+	if runtime.GOMAXPROCS(0) > 1 {
+		seen := lastFrame.Load()
+		whileIdle(func() bool {
+			if last := lastFrame.Load(); last != seen {
+				seen, frames = last, frames+1
 			}
-		}
-		before = t
+			return now()-time.Duration(seen) < tail
+		})
 	}
-}
-
-func busyMachine(yielded time.Duration) bool {
-	if yielded > slowYield {
-		slow, quick = slow+1, 0
-		return slow >= slowRun
-	}
-	if quick++; quick > forgive {
-		slow = 0
-	}
-	return false
+	return frames
 }

@@ -1,0 +1,34 @@
+package awake
+
+import (
+	"encoding/binary"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// doorbell is an eventfd that is never read. Each write is a new event to Go's poller.
+var doorbell = sync.OnceValues(func() (syscall.RawConn, error) {
+	fd, err := unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "doorbell").SyscallConn()
+})
+
+var one = binary.NativeEndian.AppendUint64(nil, 1)
+
+// whileIdle calls again, each time that the scheduler has polled the network, until it returns false.
+func whileIdle(again func() bool) {
+	if conn, err := doorbell(); err == nil {
+		_ = conn.Read(func(fd uintptr) (done bool) { // a failure only ends the polling
+			if !again() {
+				return true
+			}
+			_, err := syscall.Write(int(fd), one)
+			return err != nil
+		})
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package awake
+
+func whileIdle(func() bool) {}

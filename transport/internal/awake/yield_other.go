@@ -1,7 +1,0 @@
-//go:build !linux
-
-package awake
-
-const canYield = false
-
-func yield() {}
