@@ -186,6 +186,13 @@ func (r *Registry) openStores(ctx context.Context) (err error) {
 		return err
 	}
 	b := r.cfg.Broker
+	if b.HasStore() {
+		// A server subscribes to JetStream's answers only as it passes on the first request, and loses
+		// the answer to one that overtakes that. So one request goes alone.
+		alone, cancel := context.WithTimeout(ctx, time.Second)
+		_, _ = r.conn.NATS().RequestWithContext(alone, "$JS.API.INFO", nil) // opening reports any trouble
+		cancel()
+	}
 	var wg sync.WaitGroup
 	var failures [3]error
 	open := func(i int, store **kv.Store, conn *kv.Conn, name string, cfg kv.Config) {
