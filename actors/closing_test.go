@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/troupetest"
 )
 
@@ -26,17 +27,17 @@ func TestCloseRunsWhatItsActorsHadAccepted(t *testing.T) {
 		closed := w.closings(t, h)
 		g, held := w.occupy(t, h)
 		for seq := range 100 {
-			check(t, Record.Tell(w.ctx, h, numbered{0, seq, load(seq, 60)}))
+			assert.OK(t, Record.Tell(w.ctx, h, numbered{0, seq, load(seq, 60)}))
 		}
 		last := async(func() error { return record(w.ctx, h, numbered{0, 100, large}) })
 		w.awaitQueued(101)
 		closing := beginClose(t, w, w.there)
 		g.open()
 		for _, result := range []<-chan error{closing, held, last} {
-			check(t, await(t, result))
+			assert.OK(t, assert.Receive(t, result))
 		}
-		equal(t, "closings when Close returned", len(closed), 1)
-		equal(t, "the total at Close", <-closed, 101)
+		assert.Equal(t, "closings when Close returned", len(closed), 1)
+		assert.Equal(t, "the total at Close", <-closed, 101)
 		w.deadLetters(t, 0)
 	})
 }
@@ -46,9 +47,9 @@ func TestCloseDeliversWhatWasTold(t *testing.T) {
 		h := w.spawn(t, actors.Named("x"))
 		sender := w.lookup(t, w.other, "x")
 		for seq := range 2000 {
-			check(t, Record.Tell(w.ctx, sender, numbered{0, seq, load(seq, 1000)}))
+			assert.OK(t, Record.Tell(w.ctx, sender, numbered{0, seq, load(seq, 1000)}))
 		}
-		check(t, w.other.Close())
+		assert.OK(t, w.other.Close())
 		w.wantSum(t, h, 0, 2000)
 	})
 }
@@ -66,11 +67,11 @@ func TestTurnsMayStillCallWhileTheirNodeCloses(t *testing.T) {
 				return Reset.Call(ctx, far)
 			}))
 		})
-		await(t, g.reached)
+		assert.Receive(t, g.reached)
 		closing := beginClose(t, w, w.there)
 		g.open()
-		check(t, await(t, result))
-		check(t, await(t, closing))
+		assert.OK(t, assert.Receive(t, result))
+		assert.OK(t, assert.Receive(t, closing))
 	})
 }
 
@@ -78,16 +79,16 @@ func TestActorThatWentWithAClosingNodeSaysSo(t *testing.T) {
 	apart(t, func(t *testing.T, w *world) {
 		gone, g := w.spawn(t), newGate(t)
 		last := w.spawn(t)
-		check(t, Do.Tell(w.ctx, last, do(func(_ context.Context, p *puppet) error {
+		assert.OK(t, Do.Tell(w.ctx, last, do(func(_ context.Context, p *puppet) error {
 			p.onClose = func() error { g.pass(w.ctx); return nil }
 			return nil
 		})))
 		closing := beginClose(t, w, w.there)
-		await(t, g.reached)
+		assert.Receive(t, g.reached)
 		w.Await(w.there, "the other has stopped", func(s troupe.Stats) bool { return s.Actors.Actors == 1 })
 		wantErr(t, w.add(gone), actors.ErrDied, actors.ErrNotDelivered, troupe.ErrClosed)
 		g.open()
-		check(t, await(t, closing))
+		assert.OK(t, assert.Receive(t, closing))
 	})
 }
 
@@ -97,9 +98,9 @@ func TestCloseEndsActorsThatNeverRest(t *testing.T) {
 		closed := w.closings(t, h)
 		var again step
 		again = do(func(ctx context.Context, _ *puppet) error { return Do.Tell(ctx, h, again) })
-		check(t, Do.Tell(w.ctx, h, again))
-		check(t, w.there.Close())
-		equal(t, "closings", len(closed), 1)
+		assert.OK(t, Do.Tell(w.ctx, h, again))
+		assert.OK(t, w.there.Close())
+		assert.Equal(t, "closings", len(closed), 1)
 	})
 }
 
@@ -114,12 +115,12 @@ func TestShutdownReportsWhatItCouldNotFinish(t *testing.T) {
 		defer cancel()
 		err := w.there.Shutdown(ctx)
 		wantErr(t, err, context.DeadlineExceeded)
-		wantText(t, err, w.there.Name(), "1 actors had not stopped")
-		equal(t, "a second Close", w.there.Close(), err)
-		wantErr(t, await(t, running), actors.ErrDied, actors.ErrOutcomeUnknown)
-		wantErr(t, await(t, queued), actors.ErrDied, actors.ErrNotDelivered)
+		assert.Says(t, err, w.there.Name(), "1 actors had not stopped")
+		assert.Equal(t, "a second Close", w.there.Close(), err)
+		wantErr(t, assert.Receive(t, running), actors.ErrDied, actors.ErrOutcomeUnknown)
+		wantErr(t, assert.Receive(t, queued), actors.ErrDied, actors.ErrNotDelivered)
 		g.open()
-		equal(t, "the total at Close", await(t, closed), 0)
+		assert.Equal(t, "the total at Close", assert.Receive(t, closed), 0)
 	})
 }
 
@@ -127,13 +128,13 @@ func TestClosedNodeRefusesEverything(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		local, placed := spawn(t, w.other), spawn(t, w.other, w.onThere(), actors.Named("x"))
 		w.wantSum(t, placed, 1, 1)
-		check(t, w.other.Close())
+		assert.OK(t, w.other.Close())
 		for _, h := range []handle{local, placed} {
 			wantErr(t, w.add(h), troupe.ErrClosed, actors.ErrNotDelivered)
 			wantErr(t, Reset.Tell(w.ctx, h), troupe.ErrClosed, actors.ErrNotDelivered)
 		}
-		wantErr(t, errOf(Puppet.Spawn(w.ctx, w.other, 0)), troupe.ErrClosed)
-		wantErr(t, errOf(Puppet.Lookup(w.ctx, w.other, "x")), troupe.ErrClosed)
+		wantErr(t, assert.ErrOf(Puppet.Spawn(w.ctx, w.other, 0)), troupe.ErrClosed)
+		wantErr(t, assert.ErrOf(Puppet.Lookup(w.ctx, w.other, "x")), troupe.ErrClosed)
 	})
 }
 
@@ -142,7 +143,7 @@ func TestCloseFreesNamesAtOnce(t *testing.T) {
 		h := w.spawn(t, actors.Named("x"))
 		w.wantSum(t, h, 1, 1)
 		unused := w.lookup(t, w.here, "x")
-		check(t, w.there.Close())
+		assert.OK(t, w.there.Close())
 		wantErr(t, w.add(h), actors.ErrDied, actors.ErrNotDelivered)
 		spawn(t, w.other, actors.Named("x"))
 		w.wantSum(t, unused, 5, 5)
