@@ -21,7 +21,6 @@ type options struct {
 	external       bool
 	lease          time.Duration
 	settle, window time.Duration
-	echo           time.Duration // how long a change's traffic is counted after everyone knows
 }
 
 func main() {
@@ -32,7 +31,6 @@ func main() {
 	flag.DurationVar(&o.lease, "lease", 0, "the nodes' lease, if not the default")
 	flag.DurationVar(&o.settle, "settle", 15*time.Second, "how long to wait between the last join and the idle window")
 	flag.DurationVar(&o.window, "idle", 10*time.Second, "the idle window")
-	flag.DurationVar(&o.echo, "echo", 2*time.Second, "how long to go on counting a change's traffic once everyone knows of it")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	r, err := run(ctx, o)
@@ -49,8 +47,8 @@ func (o options) check() error {
 	switch {
 	case o.nodes < 3:
 		return fmt.Errorf("-nodes is %d: use at least 3", o.nodes)
-	case o.window <= 0 || o.settle < 0 || o.echo < 0:
-		return errors.New("-idle must be positive, and -settle and -echo not negative")
+	case o.window <= 0 || o.settle < 0:
+		return errors.New("-idle must be positive, and -settle not negative")
 	}
 	return nil
 }
@@ -78,5 +76,6 @@ func (r *report) print(to io.Writer) error {
 	}{{"A join", r.join}, {"A clean leave", r.leave}, {"A crash", r.crash}} {
 		line(c.name, c.cost, fmt.Sprintf("%.1f ms", ms(c.known)))
 	}
+	fmt.Fprintln(w, "\nChanges are net of idle traffic. A crash takes a lease, in which that varies by as much as the crash costs.")
 	return w.Flush()
 }

@@ -158,7 +158,7 @@ func (t *trial) claimNames(context.Context) error {
 }
 
 // time measures a change, from its start until the last node has the news.
-func (t *trial) time(ctx context.Context, do func() (News, error)) (c change, err error) {
+func (t *trial) time(do func() (News, error)) (c change, err error) {
 	c.cost, err = t.beyondIdle(func() error {
 		began := time.Now()
 		news, err := do()
@@ -172,7 +172,7 @@ func (t *trial) time(ctx context.Context, do func() (News, error)) (c change, er
 			}
 			c.known = max(c.known, at.Sub(began))
 		}
-		return pause(ctx, t.echo)
+		return nil
 	})
 	return c, err
 }
@@ -183,22 +183,22 @@ func (t *trial) joinAndLeave(ctx context.Context) error {
 		return err
 	}
 	var name string
-	t.join, err = t.time(ctx, func() (_ News, err error) {
+	t.join, err = t.time(func() (_ News, err error) {
 		name, _, err = t.add(p)
 		return News{Node: name}, err
 	})
 	if err != nil {
 		return err
 	}
-	t.leave, err = t.time(ctx, func() (News, error) { return News{name, true}, p.Call("Process.Leave", true, new(bool)) })
+	t.leave, err = t.time(func() (News, error) { return News{name, true}, p.Call("Process.Leave", true, new(bool)) })
 	if err != nil {
 		return err
 	}
 	return t.killLast()
 }
 
-func (t *trial) crashOne(ctx context.Context) (err error) {
+func (t *trial) crashOne(context.Context) (err error) {
 	t.stayers = t.stayers[:len(t.stayers)-1]
-	t.crash, err = t.time(ctx, func() (News, error) { return News{t.lastName, true}, t.killLast() })
+	t.crash, err = t.time(func() (News, error) { return News{t.lastName, true}, t.killLast() })
 	return err
 }
