@@ -62,7 +62,12 @@ type Started struct {
 
 // ServeNATS starts a NATS server with its default settings and JetStream in dir.
 func (p *Process) ServeNATS(dir string, out *Started) error {
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir})
+	opts := &server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir}
+	// The server reports the closed connections only of a named account.
+	if err := opts.ProcessConfigString("accounts {A {jetstream: enabled, users: [{user: a}]}}\nno_auth_user: a"); err != nil {
+		return err
+	}
+	s, err := server.NewServer(opts)
 	if err != nil {
 		return err
 	}
