@@ -148,9 +148,10 @@ func BenchmarkThousand(b *testing.B) {
 	const size = 1000
 	for _, store := range []string{"memory", "DataDir", "external"} {
 		c, cfg := &cluster{t: b, sweepEvery: time.Hour}, broker.Config{}
-		if store == "DataDir" {
+		switch store {
+		case "DataDir":
 			cfg.DataDir = b.TempDir()
-		} else if store == "external" {
+		case "external":
 			c.nats = []string{natstest.Start(b, true)}
 		}
 		first := c.open(cfg)
