@@ -82,6 +82,7 @@ type Link struct {
 	conn       *nats.Conn // nil while dialing
 	frameLimit int
 	publishing bool
+	records    int // written since the last frame
 	scratch    []byte
 	whenEmpty  []chan struct{}
 	err        error
@@ -149,6 +150,7 @@ func (l *Link) Lend(kind Kind, head, body []byte, release func()) Ticket {
 		return Refused
 	}
 	t := l.machine.Write(byte(kind), head, body, release)
+	l.records++
 	if l.whenEmpty != nil {
 		l.machine.Probe()
 	}
@@ -169,6 +171,7 @@ func (l *Link) SendUrgent(kind Kind, head, body []byte) (t Ticket, push bool) {
 	}
 	quiet := l.machine.Unacked() == 0 && len(head)+len(body) < inlineBelow && !l.endpoint.cfg.Broker.External()
 	t = Ticket(l.machine.Write(byte(kind), head, body, nil))
+	l.records++
 	if quiet && !l.publishing {
 		l.publishing = true
 		return t, true
@@ -210,11 +213,14 @@ func (l *Link) publish() bool {
 	if !l.ready() {
 		return false
 	}
-	conn := l.conn
+	conn, records := l.conn, l.records
+	l.records = 0
 	l.scratch = l.machine.Next(l.scratch[:0], l.frameLimit)
 	l.mu.Unlock()
 	_ = broker.Publish(conn, l.subject, protocol.Seal(l.scratch)) // a frame that is lost is resent
-	if n := len(l.scratch); n > protocol.HeaderSize && n < protocol.CopyBelow && l.endpoint.cfg.Spin {
+	if n := len(l.scratch); records >= awake.BatchFrom {
+		awake.Batch()
+	} else if n > protocol.HeaderSize && n < protocol.CopyBelow && l.endpoint.cfg.Spin {
 		awake.Frame()
 	}
 	l.mu.Lock()
@@ -306,13 +312,14 @@ func (l *Link) receive(h protocol.Header, payload []byte) bool {
 
 func (l *Link) dispatch(data []byte) (failed error) {
 	var busy [kinds]bool
+	records := 0
 	err := l.splitter.Split(data, func(kind byte, payload []byte) {
 		switch {
 		case failed != nil:
 		case Kind(kind) >= kinds || l.receivers[kind] == nil:
 			failed = fmt.Errorf("%w: a record of kind %d", protocol.ErrDamaged, kind)
 		default:
-			busy[kind] = true
+			busy[kind], records = true, records+1
 			failed = l.receivers[kind].Receive(payload)
 		}
 	})
@@ -320,6 +327,9 @@ func (l *Link) dispatch(data []byte) (failed error) {
 		if busy[kind] {
 			r.Pause()
 		}
+	}
+	if records >= awake.BatchFrom {
+		awake.Batch()
 	}
 	return errors.Join(failed, err)
 }

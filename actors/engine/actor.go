@@ -62,11 +62,12 @@ const (
 	constructing uint32 = 1 << iota
 	dead
 	stateClosed
-	crashed    // it is to be made again before its next message
-	persistent // its present life has called Persist
-	rooted     // the handle that Spawn returned here is held
-	anchored   // its anchor exists
-	hurried    // a stop is queued, or its node is closing
+	crashed     // it is to be made again before its next message
+	persistent  // its present life has called Persist
+	rooted      // the handle that Spawn returned here is held
+	anchored    // its anchor exists
+	constructed // its spawner has taken its first message back
+	hurried     // a stop is queued, or its node is closing
 )
 
 type extra struct {

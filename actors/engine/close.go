@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -27,8 +28,10 @@ func (e *Engine) Drain(ctx context.Context) error {
 		}
 	}
 	e.shut()
-	for _, a := range e.allActors() {
-		a.dismiss()
+	for i, a := range e.allActors() {
+		if a.dismiss(); i%64 == 63 {
+			runtime.Gosched() // so that goroutines are used again, and not made for each
+		}
 	}
 	var left []error
 	if !run.Until(ctx, func() bool { return e.unclosed.Load() == 0 && e.noActors() }) {

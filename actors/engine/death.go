@@ -250,7 +250,7 @@ func (a *actor) announce() {
 	var stops []*call
 	a.box.Close(func(m *message) {
 		switch {
-		case m.call == nil || m.inlet != nil:
+		case m.call == nil || m.inlet != nil || m.method == constructMethod && a.is(constructed):
 		case m.method.ends():
 			stops = append(stops, m.call)
 		default:

@@ -9,7 +9,6 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/troupe-go/troupe/internal/errs"
 	"github.com/troupe-go/troupe/internal/ids"
@@ -35,8 +34,9 @@ type inlet struct {
 	mu     sync.Mutex // orders queuing against closing
 	queued uint64     // the last seq that the mailbox took
 
-	method *Method // of the last message
-	calls  []*call // that may still be cancelled, by seq
+	method    *Method // of the last message
+	deadlines deadlines
+	calls     []*call // that may still be cancelled, by seq
 }
 
 // inlets is the channels that one link brings to this node.
@@ -48,7 +48,6 @@ type inlets struct {
 	current *inlet    // of the last record
 	batch   []message // for current's mailbox
 	slab    []call
-	now     time.Time // when this frame's first deadline was read
 }
 
 func (s *inlets) Receive(payload []byte) error {
@@ -76,10 +75,7 @@ func (s *inlets) Receive(payload []byte) error {
 	return in.Err()
 }
 
-func (s *inlets) Pause() {
-	s.flush()
-	s.now = time.Time{}
-}
+func (s *inlets) Pause() { s.flush() }
 
 func (s *inlets) flush() {
 	if len(s.batch) == 0 {
@@ -175,11 +171,10 @@ func (s *inlets) message(ch *inlet, in *wire.Reader) error {
 		}
 		m.call, s.slab = &s.slab[0], s.slab[1:]
 		m.call.seq = m.seq
-		if flags&hasDeadline != 0 {
-			if s.now.IsZero() {
-				s.now = time.Now()
-			}
-			m.call.deadline = s.now.Add(time.Duration(in.Uint()))
+		if flags&hasDeadline != 0 && ch != nil {
+			m.call.deadline = ch.deadlines.read(in)
+		} else if flags&hasDeadline != 0 {
+			in.Uint()
 		}
 		if flags&hasChain != 0 {
 			m.call.callers = readChain(in)

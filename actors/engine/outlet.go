@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"sync"
-	"time"
 
 	"github.com/troupe-go/troupe/internal/credit"
 	"github.com/troupe-go/troupe/internal/errs"
@@ -28,10 +27,11 @@ type outlet struct {
 	opened chan error
 
 	// Guarded by the route's lock.
-	method   *Method // of the last message
-	attached bool
-	durable  bool
-	told     uint64 // the last opSettled
+	method    *Method // of the last message
+	deadlines deadlines
+	attached  bool
+	durable   bool
+	told      uint64 // the last opSettled
 }
 
 // outlets is the channels that this node has opened over one link.
@@ -102,7 +102,7 @@ func (out *outlet) transmit(seq uint64, m *pending, urgent bool) (push bool) {
 	if c := m.call; c != nil {
 		flags |= wantsReply
 		if !c.deadline.IsZero() {
-			flags, head = flags|hasDeadline, wire.AppendUint(head, uint64(max(time.Until(c.deadline), 0)))
+			flags, head = flags|hasDeadline, out.deadlines.append(head, c.deadline, seq > out.route.first)
 		}
 		if len(c.callers) > 0 {
 			flags, head = flags|hasChain, appendChain(head, c.callers)

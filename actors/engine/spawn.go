@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/troupe-go/troupe/internal/codec"
 	"github.com/troupe-go/troupe/internal/errs"
@@ -100,8 +101,10 @@ func (e *Engine) noCode(typ string) error {
 		place.ErrNoNode, e.cfg.Registry.Self().Name, typ)
 }
 
-// construction is the argument of an actor's first message.
+// construction is an actor's first message. The constructor's context is not the call,
+// so it can be used again once that has succeeded.
 type construction struct {
+	call
 	build Constructor
 	arg   run.Value
 }
@@ -110,9 +113,11 @@ var constructMethod = &Method{Name: "the constructor"}
 
 func init() { constructMethod.system = (*actor).construct }
 
+var constructions = sync.Pool{New: func() any { return new(construction) }}
+
 func (e *Engine) spawnHere(ctx context.Context, s Spawning, spawners []hop) (*Handle, error) {
-	args := &construction{build: s.Local}
-	if s.Local == nil {
+	args := constructions.Get().(*construction)
+	if args.build = s.Local; s.Local == nil {
 		code := s.Type.Code.On(e.cfg.Served)
 		if code == nil {
 			return nil, e.noCode(s.Type.Name)
@@ -127,7 +132,8 @@ func (e *Engine) spawnHere(ctx context.Context, s Spawning, spawners []hop) (*Ha
 		a.more().spawners = spawners
 	}
 	w := waiters.Get().(*waiter)
-	c := w.newCall()
+	c := &args.call
+	c.sink = w
 	// The actor is in the table before its name is claimed, so whoever finds the
 	// name finds it; their messages queue behind the constructor.
 	_, _ = a.box.Push(&e.pool, message{method: constructMethod, arg: run.Value{Box: args}, call: c})
@@ -160,6 +166,10 @@ func (e *Engine) spawnHere(ctx context.Context, s Spawning, spawners []hop) (*Ha
 	}
 	if err != nil {
 		return nil, err
+	}
+	if a.flags.Or(constructed)&dead == 0 { // else the announcement of that may yet find it in the mailbox
+		*args = construction{}
+		constructions.Put(args)
 	}
 	if h.root {
 		e.cfg.Objects.Nursery.Add(h)

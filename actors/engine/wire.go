@@ -50,7 +50,7 @@ func decodeReply(op byte, body []byte) (run.Value, error) {
 const (
 	wantsReply  byte = 1 << iota
 	hasMethod        // its name and shape; else the same as in the channel's last message
-	hasDeadline      // nanoseconds from now
+	hasDeadline      // see deadlines
 	hasChain
 	isStop
 	isKill

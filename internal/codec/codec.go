@@ -103,7 +103,8 @@ func (c *Codec[T]) AppendAnyOrder(dst []byte, v T, ex Exporter) ([]byte, error) 
 
 func (c *Codec[T]) append(dst []byte, v T, ex Exporter, anyOrder bool) ([]byte, error) {
 	escape(ex)
-	e := encoder{ex: ex, start: len(dst), anyOrder: anyOrder}
+	var e encoder
+	e.ex, e.start, e.anyOrder = ex, len(dst), anyOrder
 	out, err := c.root.enc(hide(&e), dst, c.address(&v))
 	if err == nil && tooLong(len(out)-len(dst)) {
 		err = errTooLarge
@@ -118,7 +119,9 @@ func (c *Codec[T]) append(dst []byte, v T, ex Exporter, anyOrder bool) ([]byte, 
 func (c *Codec[T]) Decode(data []byte, opt Options) (T, error) {
 	escape(data)
 	escape(opt.Importer)
-	d := decoder{data: data, opt: opt, budget: baseBudget + c.ratio*int64(len(data))}
+	var d decoder // set field by field: a literal is built aside and copied, which stalls
+	d.data, d.budget = data, baseBudget+c.ratio*int64(len(data))
+	d.opt.Importer, d.opt.DropUnknown, d.opt.Alias = opt.Importer, opt.DropUnknown, opt.Alias
 	var v T
 	p := hide(&v)
 	if c.root.exposed {

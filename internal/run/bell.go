@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	bellTick = time.Millisecond
+	// A tick is longer when there are many bells, whose waits are then longer too.
+	bellTick, tickPerBell, longestTick = time.Millisecond, 2 * time.Microsecond, 5 * time.Millisecond
 	// warmAfter is how many waits make a bell worth the timer's attention.
 	warmAfter = 16
 )
@@ -97,6 +98,6 @@ func nudgeBells() {
 	if bells.listed = kept; len(kept) == 0 {
 		bells.listed, bells.timer = nil, nil
 	} else {
-		bells.timer.Reset(bellTick)
+		bells.timer.Reset(min(bellTick+tickPerBell*time.Duration(len(kept)), longestTick))
 	}
 }

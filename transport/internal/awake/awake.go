@@ -22,6 +22,10 @@ const (
 	worthwhile = 4  // frames that must leave during a spell of polling for it to have paid
 	patience   = 64 // spells in a row that may not pay, since both ends must poll for either to gain
 	rest       = 50 * time.Millisecond
+
+	// BatchFrom is the number of records that make a frame a Batch.
+	BatchFrom = 128
+	batchRest = 5 * time.Millisecond
 )
 
 var (
@@ -51,6 +55,10 @@ func Frame() {
 	}
 }
 
+// Batch notes a frame with so many records that the peer has work for every core it can
+// get, and waking a thread costs little beside that.
+func Batch() { restUntil.Store(int64(now() + batchRest)) }
+
 // poll returns how many frames it saw leave. A process that was given one core is left it.
 func poll() (frames int) {
 	if runtime.GOMAXPROCS(0) > 1 {
@@ -59,7 +67,8 @@ func poll() (frames int) {
 			if last := lastFrame.Load(); last != seen {
 				seen, frames = last, frames+1
 			}
-			return now()-time.Duration(seen) < tail
+			t := now()
+			return t-time.Duration(seen) < tail && int64(t) > restUntil.Load()
 		})
 	}
 	return frames
