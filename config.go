@@ -86,8 +86,8 @@ type Config struct {
 	// Dial, if set, opens every outgoing socket.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// NoSpin saves CPU at the cost of latency. Without it, a process that sends
-	// thousands of small frames a second, and has a core to spare, stays awake
-	// for 100 µs after each.
+	// thousands of small frames a second, and has nothing else to do, polls its
+	// sockets for 150 µs after each.
 	NoSpin bool
 
 	// LinkTimeout is how long a peer may be silent before it is unreachable.

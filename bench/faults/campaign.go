@@ -129,6 +129,7 @@ func (c *campaign) plan(listens func(addr, name string), proxy string) {
 	for i := range founders + spares {
 		m := add(fmt.Sprint("n", i))
 		m.Proxy, m.Secret, m.SpillDir, m.Lease, m.Seed = proxy, secret, filepath.Join(c.dir, "spill"), c.lease, c.seed
+		m.Kinds = slices.DeleteFunc(workload.Kinds(), func(kind string) bool { return kind == workload.Keep && c.soak && i >= lasting })
 		switch {
 		case c.arrangement == external:
 			m.Listen, m.NATS = "", urls
@@ -203,7 +204,7 @@ func (c *campaign) awaitWork(when string) bool {
 	if c.until(func() bool {
 		missing = nil
 		for _, m := range c.nodes[:founders] {
-			for _, work := range workload.Kinds() {
+			for _, work := range m.Kinds {
 				if c.journal.lastSuccess(m.Name, work) < since {
 					missing = append(missing, work+" on "+m.Name)
 				}

@@ -51,6 +51,7 @@ type spec struct {
 	Lease                   time.Duration
 	Seed                    uint64
 	Process                 int
+	Kinds                   []string
 }
 
 // order is something for a child to do.
@@ -159,7 +160,7 @@ func hostPort(addr string) (string, int) {
 
 // runNode works until SIGTERM, and then closes the node under its operations.
 func (c *child) runNode(ctx context.Context) error {
-	d := &workload.Driver{Seed: c.Seed, Process: c.Process, Report: func(o *history.Op) { c.say(message{Op: o}) }}
+	d := &workload.Driver{Seed: c.Seed, Process: c.Process, Kinds: c.Kinds, Report: func(o *history.Op) { c.say(message{Op: o}) }}
 	log := zerolog.New(zerolog.ConsoleWriter{Out: os.Stderr, NoColor: true, TimeFormat: "15:04:05.000"}).Level(zerolog.InfoLevel).With().Timestamp().Logger()
 	zerolog.TimeFieldFormat = time.RFC3339Nano
 	cfg := troupe.Config{

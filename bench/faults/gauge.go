@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -19,8 +20,8 @@ type storeGauge struct {
 }
 
 type storeReading struct {
-	messages, bytes int
-	whole           bool // it answered, and every replica is current
+	streams map[string]jetstream.StreamState // by the last word of their names
+	whole   bool                             // it answered, and every replica is current
 }
 
 func openGauge(ctx context.Context, first spec) (*storeGauge, error) {
@@ -50,12 +51,13 @@ func (g *storeGauge) read(ctx context.Context) (r storeReading) {
 		return r
 	}
 	streams, behind := js.ListStreams(ctx), false
+	r.streams = map[string]jetstream.StreamState{}
 	for s := range streams.Info() {
-		r.messages, r.bytes = r.messages+int(s.State.Msgs), r.bytes+int(s.State.Bytes)
+		r.streams[s.Config.Name[strings.LastIndexAny(s.Config.Name, "_-")+1:]] = s.State
 		if c := s.Cluster; len(g.first.NATS) > 0 {
 			behind = behind || c == nil || c.Leader == "" || len(c.Replicas) != 2 || !c.Replicas[0].Current || !c.Replicas[1].Current
 		}
 	}
-	r.whole = streams.Err() == nil && r.messages > 0 && !behind
+	r.whole = streams.Err() == nil && len(r.streams) > 0 && !behind
 	return r
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -57,8 +58,12 @@ func (c *campaign) watchTrends() (trends []*trend) {
 			}
 		}
 		if r := c.gauge.read(c.ctx); r.whole {
-			sample("store messages", 20, r.messages)
-			sample("store data, KiB", 1<<10, r.bytes>>10)
+			bytes := 0
+			for _, name := range slices.Sorted(maps.Keys(r.streams)) {
+				sample("store messages: "+name, 10, int(r.streams[name].Msgs))
+				bytes += int(r.streams[name].Bytes)
+			}
+			sample("store data, KiB", 512, bytes>>10)
 		}
 		sample("store files, KiB", 16<<10, size(filepath.Join(c.dir, "data"))>>10)
 	}

@@ -48,13 +48,17 @@ var (
 		{"order", 150 * time.Millisecond, sendInOrder, nil},
 		{"pass", 150 * time.Millisecond, passRef, lost},
 		{"borrow", 200 * time.Millisecond, borrowRef, lost},
-		{"keep", time.Second, keepDurably, nil},
+		{Keep, time.Second, keepDurably, nil},
 		{"graph", 400 * time.Millisecond, runGraph, lost},
 		{"stream", 300 * time.Millisecond, readStream, lost},
 		{"spill", 2 * time.Second, spill, lost},
 		{history.Plan, time.Second, runPlan, []error{agent.ErrNotReady, agent.ErrFailed, agent.ErrBusy}},
 	}
 )
+
+// Keep is the work that stores durable objects. They outlive a node that crashes
+// before it deletes them, as they should.
+const Keep = "keep"
 
 // Kinds returns the names of the kinds of work.
 func Kinds() (names []string) {
@@ -68,6 +72,7 @@ func Kinds() (names []string) {
 type Driver struct {
 	Seed    uint64
 	Process int
+	Kinds   []string // of work to do
 	// Report takes each operation, twice, from any goroutine. What it has taken
 	// must survive a crash.
 	Report func(*history.Op)
@@ -94,6 +99,9 @@ func (d *Driver) Run(ctx context.Context, node *troupe.Node) {
 	d.node = node
 	var wg sync.WaitGroup
 	for i, k := range kinds {
+		if !slices.Contains(d.Kinds, k.name) {
+			continue
+		}
 		wg.Go(func() {
 			r := &round{Driver: d, caller: d.newID(), crowns: map[string]actors.Handle[*crown]{}}
 			r.Rand = rand.New(rand.NewPCG(d.Seed, uint64(d.Process<<8|i)))

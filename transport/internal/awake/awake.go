@@ -33,7 +33,10 @@ var (
 	lastFrame atomic.Int64
 	restUntil atomic.Int64
 	polling   atomic.Bool
-	wasted    int // spells in a row; only the poller uses it
+
+	// Only the poller uses these.
+	wasted int    // spells in a row
+	home   uint32 // its core
 )
 
 func now() time.Duration { return time.Since(start) }
@@ -66,6 +69,12 @@ func poll() (frames int) {
 		whileIdle(func() bool {
 			if last := lastFrame.Load(); last != seen {
 				seen, frames = last, frames+1
+			}
+			// Go has passed the polling to a thread on another core, most likely the peer's.
+			// Once it sleeps, the system wakes it on a free one.
+			if here := core(); here != home {
+				home = here
+				return false
 			}
 			t := now()
 			return t-time.Duration(seen) < tail && int64(t) > restUntil.Load()

@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,4 +32,10 @@ func whileIdle(again func() bool) {
 			return err != nil
 		})
 	}
+}
+
+// core returns the number of the one that this thread is on.
+func core() (n uint32) {
+	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&n)), 0, 0) // if it fails, the core never seems to change
+	return n
 }

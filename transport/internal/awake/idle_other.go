@@ -3,3 +3,5 @@
 package awake
 
 func whileIdle(func() bool) {}
+
+func core() uint32 { return 0 }
