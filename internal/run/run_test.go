@@ -50,6 +50,34 @@ func TestDeadlines(t *testing.T) {
 	})
 }
 
+// child is an origin whose parent can end.
+type child struct {
+	origin
+	parent context.Context
+}
+
+func (c child) Parent() context.Context { return c.parent }
+
+func TestErrBuildsNothingUntilThereIsOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limited, stop := context.WithTimeout(t.Context(), time.Second)
+		defer stop()
+		parent, cancel := context.WithCancel(t.Context())
+		var late, orphan Signal
+		timed, adopted := origin{limited}, child{origin{t.Context()}, parent}
+		if late.Err(timed) != nil || orphan.Err(adopted) != nil || late.state.Load() != nil || orphan.state.Load() != nil {
+			t.Fatal("asking built a context, or found an error")
+		}
+		cancel()
+		<-limited.Done()
+		if !errors.Is(late.Err(timed), context.DeadlineExceeded) || !errors.Is(orphan.Err(adopted), context.Canceled) {
+			t.Errorf("got %v and %v", late.Err(timed), orphan.Err(adopted))
+		}
+		<-late.Context(timed).Done()
+		<-orphan.Context(adopted).Done()
+	})
+}
+
 func TestPackSharesNoMutableMemory(t *testing.T) {
 	ints, blobs := TypeOf[int]("a test"), TypeOf[[]byte]("a test")
 	for _, local := range []bool{false, true} {

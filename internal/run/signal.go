@@ -14,8 +14,8 @@ import (
 // task that it was given to has returned. Work started under it carries on.
 var ErrReturned = errors.New("the method or task has returned")
 
-// Signal is the cancellation of a context, built only if someone asks for Done
-// or Err. Most turns never do. The zero Signal has not fired.
+// Signal is the cancellation of a context, built only if someone asks for
+// Done. Most turns never do. The zero Signal has not fired.
 type Signal struct{ state atomic.Pointer[signal] }
 
 type signal struct {
@@ -56,6 +56,16 @@ func (s *Signal) Context(o Origin) context.Context {
 		state.cancel(nil)
 	}
 	return s.state.Load().ctx
+}
+
+// Err is the context's Err. It does not build a context that would not have ended.
+func (s *Signal) Err(o Origin) error {
+	if s.state.Load() == nil && o.Parent().Err() == nil {
+		if deadline, ok := o.Deadline(); !ok || time.Until(deadline) > 0 {
+			return nil
+		}
+	}
+	return s.Context(o).Err()
 }
 
 // Value looks key up as the context package needs, to find a context's cause

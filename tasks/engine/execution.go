@@ -75,7 +75,7 @@ func (x *Execution) Deadline() (time.Time, bool) {
 func (x *Execution) Done() <-chan struct{} { return x.signal.Context(x).Done() }
 
 // Err implements context.Context.
-func (x *Execution) Err() error { return x.signal.Context(x).Err() }
+func (x *Execution) Err() error { return x.signal.Err(x) }
 
 // Value implements context.Context.
 func (x *Execution) Value(key any) any {
