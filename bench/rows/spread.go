@@ -79,7 +79,7 @@ func taskUneven(ctx context.Context, c *cluster) (measure.Result, error) {
 func broadcast(nodes []string) clusterWork {
 	return func(ctx context.Context, c *cluster) (measure.Result, error) {
 		block, sums := ones[byte](c.env.Size(16*mib)), make(intRefs, len(nodes))
-		return bulkRate(c.env.Window, len(nodes)*len(block), func() error {
+		r, err := measure.Rate(c.env.Window, len(nodes)*len(block), func() error {
 			ref, err := objects.Put(ctx, c, block)
 			if err != nil {
 				return err
@@ -91,6 +91,8 @@ func broadcast(nodes []string) clusterWork {
 			sum, err := sumRefs(ctx, sums)
 			return cmp.Or(err, expect(sum, len(nodes)*len(block)/page))
 		})
+		r.Value /= gib
+		return r, err
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/troupe-go/troupe/internal/buffer"
 )
 
 const (
@@ -115,7 +117,7 @@ func (t *tap) message(line []byte) error {
 	if err != nil || size < 0 || size > maxMessage {
 		return fmt.Errorf("the server announced a message as %.100q", line)
 	}
-	data := make([]byte, size)
+	data := buffer.Make(size)[:size]
 	if _, err = io.ReadFull(t.in, data); err == nil {
 		_, err = t.in.Discard(len(crlf))
 	}
