@@ -121,3 +121,45 @@ func ExampleCluster_Await() {
 	})
 	// Output: 0
 }
+
+// A node that the test starts itself can join. Env has the same settings, for a process.
+func ExampleCluster_Config() {
+	asTest(func(t testing.TB) {
+		cfg := troupetest.Start(t, 1).Config()
+		cfg.Name = "own"
+		node, err := troupe.Start(t.Context(), cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer node.Close()
+		fmt.Println(node.Members())
+	})
+	// Output: [n0 own]
+}
+
+func ExampleLeftovers() {
+	asTest(func(t testing.TB) {
+		node := troupetest.Start(t, 1).Node(0)
+		ref, _ := objects.Put(t.Context(), node, 7)
+		fmt.Println(troupetest.Leftovers(node))
+		ref.Release()
+		fmt.Println(troupetest.Leftovers(node))
+	})
+	// Output:
+	// map[owned objects:1]
+	// map[]
+}
+
+func linger(until chan struct{}) { <-until }
+
+// A goroutine that outlasts the test would otherwise fail it.
+func ExampleIgnoreGoroutines() {
+	later := make(chan struct{})
+	defer close(later)
+	asTest(func(t testing.TB) {
+		c := troupetest.Start(t, 1, troupetest.IgnoreGoroutines("troupetest_test.linger"))
+		go linger(later)
+		fmt.Println(len(c.Nodes()), "node")
+	})
+	// Output: 1 node
+}
