@@ -133,7 +133,7 @@ func (l *Link) Hold() { l.holds.Add(1) }
 func (l *Link) Release() { l.holds.Add(-1) }
 
 // Send queues one record, made of head and then body. The link may keep body,
-// which must not change afterwards if it is Large.
+// which must not change afterwards if it has protocol.CopyBelow bytes or more.
 func (l *Link) Send(kind Kind, head, body []byte) Ticket { return l.Lend(kind, head, body, nil) }
 
 // Lend is like Send, and calls release once the link no longer needs body.
