@@ -15,7 +15,7 @@ import (
 
 // heirsLast is how long an heir is kept for refs in flight, beyond the longest
 // that a live node can go without hearing from the store.
-const heirsLast = time.Hour
+const heirsLast = 5 * time.Minute
 
 // Heir returns the node that has what dead left, or 0 if it named none or is
 // alive. It passes over heirs that this node never knew, and that named heirs in turn.
@@ -70,7 +70,7 @@ func (r *Registry) forgetHeirs(ctx context.Context, ended map[ids.Node]endedLeas
 	}
 	goes := func(id ids.Node) bool { return old[id] && !named[id] }
 	for id, end := range ended {
-		// To write a lease again also spares the next hour's sweeps the reading of the specs.
+		// To write a lease again also spares the next few sweeps the reading of the specs.
 		if goes(id) || !old[id] && !goes(end.Heir) {
 			continue
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/registry/kv"
+	"github.com/troupe-go/troupe/transport"
 )
 
 func (n *node) entries(t testing.TB) (names []string) {
@@ -63,6 +64,17 @@ func TestClaimResolveRelease(t *testing.T) {
 		}
 		_, _, err := a.Claim(ctx, Entry{Name: "big", Spec: make([]byte, a.Store().MaxValue())})
 		assert.Is(t, err, kv.ErrTooLarge)
+	})
+}
+
+func TestClaimByANodeThatIsNoMemberMatchesErrClosed(t *testing.T) {
+	arrangements(t, func(t *testing.T, c *cluster) {
+		c.add("a", steady)
+		b := c.add("b", steady)
+		assert.OK(t, b.Leave(t.Context(), 0))
+		_, _, err := b.Claim(t.Context(), Entry{Name: "x"})
+		assert.Is(t, err, transport.ErrClosed)
+		assert.Is(t, b.AwaitLease(t.Context()), transport.ErrClosed)
 	})
 }
 

@@ -63,7 +63,7 @@ type Config struct {
 	// declare it dead: by default 5 s, or 10 s with an external store.
 	Lease time.Duration
 	// OwnersIn returns the nodes that an entry's Spec names as owners. Heir
-	// answers for those as long as the entry lasts, and for others for an hour.
+	// answers for those as long as the entry lasts, and for others for five minutes.
 	OwnersIn func(*Entry) ([]ids.Node, error)
 	Log      zerolog.Logger
 

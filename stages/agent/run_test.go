@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/actors"
+	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/stages"
 	"github.com/troupe-go/troupe/stages/agent"
 	"github.com/troupe-go/troupe/troupetest"
@@ -313,4 +314,18 @@ func TestServeOutlastsBeingDeclaredDead(t *testing.T) {
 		_, err := agent.Run(t.Context(), w.Node(1), chain(start("DB", "a")), agent.Options{})
 		return err == nil
 	})
+}
+
+func TestWaitingRunWhoseNodeEndsMatchesErrClosed(t *testing.T) {
+	w := newWorld(t)
+	w.serve(func(ctx context.Context, job agent.Job) error { return hold(ctx, job, nil) })
+	ctx, cancel := context.WithCancel(t.Context())
+	first := w.background(ctx, shop(), agent.Options{})
+	w.await(agent.Printed)
+	node := w.Add()
+	_, err := agent.Run(t.Context(), node, chain(start("WEB", "c")), agent.Options{Progress: func(agent.Event) { _ = node.Close() }})
+	assert.Is(t, err, troupe.ErrClosed)
+	cancel()
+	_, err = first()
+	assert.Is(t, err, agent.ErrAborted)
 }
