@@ -31,6 +31,30 @@ func TestFourShapesOfMethod(t *testing.T) {
 	})
 }
 
+func TestRoomIsReusedOnlyOnceItsMessageHasArrived(t *testing.T) {
+	everywhere(t, func(t *testing.T, w *world) {
+		h := w.spawn(t)
+		var senders []<-chan error
+		for sender := range 8 {
+			senders = append(senders, async(func() (err error) {
+				for seq := 0; seq < 24 && err == nil; seq++ {
+					from := 24*sender + seq
+					m := numbered{sender, seq, large[from:][:[]int{2 << 10, 20 << 10, 300 << 10}[seq%3]]}
+					if seq%4 == 0 {
+						err = Record.Tell(w.ctx, h, m)
+					} else {
+						err = record(w.ctx, h, m)
+					}
+				}
+				return err
+			}))
+		}
+		for _, done := range senders {
+			assert.OK(t, assert.Receive(t, done))
+		}
+	})
+}
+
 func TestMessageRunsAsTheMailboxGoesIdle(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		h, ran := w.spawn(t), make(chan struct{}, 1)

@@ -136,6 +136,9 @@ func (l *Link) Release() { l.holds.Add(-1) }
 // which must not change afterwards if it has protocol.CopyBelow bytes or more.
 func (l *Link) Send(kind Kind, head, body []byte) Ticket { return l.Lend(kind, head, body, nil) }
 
+// Large reports whether a link keeps a body of this size rather than copy it.
+func Large(size int) bool { return size >= protocol.CopyBelow }
+
 // Lend is like Send, and calls release once the link no longer needs body.
 func (l *Link) Lend(kind Kind, head, body []byte, release func()) Ticket {
 	l.mu.Lock()

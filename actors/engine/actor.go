@@ -44,9 +44,10 @@ type actor struct {
 
 	// Senders write box, and turns read what is above. The padding makes the
 	// actor two aligned cache lines, one for each.
-	box   mailbox.Mailbox[message]
-	first life
-	_     [16]byte
+	box      mailbox.Mailbox[message]
+	first    life
+	spawners atomic.Pointer[hop] // the chain that waits for the constructor
+	_        [8]byte
 }
 
 func newActor(id ids.ID, flags uint32) *actor {
@@ -71,7 +72,6 @@ const (
 )
 
 type extra struct {
-	spawners    []hop // the chain that waits for the constructor
 	overlapping atomic.Int32
 	anchor      *objects.Object // guarded by the objects' lock
 	active      atomic.Int64    // when its last turn ended, if it stops when idle

@@ -21,7 +21,7 @@ func (r *route) started(seq uint64) {
 	for ; r.first <= seq && r.first < r.unsent; r.first++ {
 		if m := r.log.At(0); m.method != nil {
 			m.handle.bind(r.outlet.who)
-			if m.call == nil {
+			if m.arrived(); m.call == nil {
 				r.forget(m)
 			} else {
 				if r.running == nil {
@@ -55,6 +55,7 @@ func (r *route) replied(m *pending, v run.Value, err error) {
 	if m.resent && errors.Is(err, transport.ErrNotDelivered) {
 		err = outcomeUnknown(err) // an earlier host may have run it
 	}
+	m.arrived()
 	r.settle(m, v, err)
 	r.outcomes[len(r.outcomes)-1].replied = true
 }
@@ -132,6 +133,9 @@ func (r *route) detach(a *actor) {
 
 func (r *route) unbind() {
 	r.direct.Store(nil)
+	for seq := r.first; seq < r.unsent; seq++ {
+		r.at(seq).loan = nil // the link may have yet to send it
+	}
 	r.outlet, r.resident, r.unsent = nil, nil, r.first
 	r.pump(false)
 	r.retireIfEmpty()

@@ -119,7 +119,7 @@ func (j *job) Cycle(ctx context.Context) error {
 	j.engine.cfg.Objects.Lock()
 	at, sender := j.now, j.sender
 	j.engine.cfg.Objects.Unlock()
-	if at == nil || at.state.Load()&(started|settled) != 0 || sender != ctx.Value(scopeKey{}) && callers[len(callers)-1].id != j.handle.ID() {
+	if at == nil || at.state.Load()&(started|settled) != 0 || sender != ctx.Value(scopeKey{}) && callers.id != j.handle.ID() {
 		return nil
 	}
 	return fmt.Errorf("%w: %s: %s runs only after the turn that waits for it: read its result in a later turn", ErrCycle, path, j.method.Name)

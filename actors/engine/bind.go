@@ -73,11 +73,11 @@ func (r *route) endHomeless(before uint64, why error) error {
 }
 
 // callers returns the chain of the first call that waits for the route's actor.
-func (r *route) callers() []hop {
+func (r *route) callers() *hop {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i := range r.log.Len() {
-		if c := r.log.At(i).call; c != nil && len(c.callers) > 0 {
+		if c := r.log.At(i).call; c != nil && c.callers != nil {
 			return c.callers
 		}
 	}

@@ -237,7 +237,7 @@ func (a *actor) announce() {
 		e.bury(a.id, cause)
 	}
 	e.mu.Lock()
-	e.actors.remove(a.id)
+	e.actors.Delete(a.id)
 	if family := e.dependents[a.kind.Owner]; family != nil {
 		if delete(family, a); len(family) == 0 {
 			delete(e.dependents, a.kind.Owner)

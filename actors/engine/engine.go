@@ -89,7 +89,7 @@ type Engine struct {
 	unclosed    atomic.Int64 // actors whose state has yet to be closed
 
 	mu             sync.RWMutex
-	actors         table
+	actors         ids.Table[*actor]
 	actorsShut     bool // no more are entered
 	routes         map[routeKey]*route
 	kinds          map[*Type]*kind
@@ -142,19 +142,19 @@ func (e *Engine) Objects() *objects.Engine { return e.cfg.Objects }
 func (e *Engine) actor(id ids.ID) *actor {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return e.actors.get(id)
+	return e.actors.Get(id)
 }
 
 func (e *Engine) allActors() []*actor {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return slices.Collect(e.actors.all())
+	return slices.Collect(e.actors.All())
 }
 
 func (e *Engine) noActors() bool {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	return e.actors.empty()
+	return e.actors.Len() == 0
 }
 
 func (e *Engine) allRoutes() []*route {

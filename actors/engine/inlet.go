@@ -260,10 +260,15 @@ func (ch *inlet) reply(seq uint64, result run.Value, err error, own, urgent bool
 		defer e.Drop(result)
 		return sendParcel(e, ch.link, wire.AppendUint(appendHead(nil, opParcel, ch.number), seq), p, body) != transport.Refused
 	}
+	var head [headSize]byte
+	if loan := result.Loan(); loan != nil && transport.Large(len(body)) {
+		return ch.link.Lend(transport.KindActor, wire.AppendUint(appendHead(head[:0], op, ch.number), seq), body, loan.Return) != transport.Refused
+	} else if loan != nil {
+		defer loan.Return() // the link makes a copy
+	}
 	if !urgent {
 		return ch.send(op, seq, body) != transport.Refused
 	}
-	var head [headSize]byte
 	ticket, push := ch.link.SendUrgent(transport.KindActor, wire.AppendUint(appendHead(head[:0], op, ch.number), seq), body)
 	if push {
 		ch.link.Push()

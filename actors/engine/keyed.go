@@ -50,7 +50,7 @@ type activation struct {
 var activateProcedure = transport.NewProcedure[activation, registry.Entry]("actors.activate")
 
 // activate returns where a keyed actor is, and starts it if it is nowhere.
-func (e *Engine) activate(ctx context.Context, who *registry.Entry, callers []hop) (*registry.Entry, error) {
+func (e *Engine) activate(ctx context.Context, who *registry.Entry, callers *hop) (*registry.Entry, error) {
 	key := shownName(who.Type, who.Name, true)
 	if len(key) > MaxName {
 		return nil, fmt.Errorf("an actor's key must have at most %d bytes, not %d", MaxName, len(key))

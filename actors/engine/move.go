@@ -234,7 +234,7 @@ func (e *Engine) serveRevive(ctx context.Context, _ ids.Node, r revival) (none r
 func (e *Engine) once(ctx context.Context, id ids.ID, start func() (registry.Entry, error)) (registry.Entry, error) {
 	for {
 		e.mu.Lock()
-		wait, a := e.starting[id], e.actors.get(id)
+		wait, a := e.starting[id], e.actors.Get(id)
 		if wait == nil && a == nil {
 			done := make(chan struct{})
 			e.starting[id] = done

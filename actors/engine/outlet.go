@@ -104,7 +104,7 @@ func (out *outlet) transmit(seq uint64, m *pending, urgent bool) (push bool) {
 		if !c.deadline.IsZero() {
 			flags, head = flags|hasDeadline, out.deadlines.append(head, c.deadline, seq > out.route.first)
 		}
-		if len(c.callers) > 0 {
+		if c.callers != nil {
 			flags, head = flags|hasChain, appendChain(head, c.callers)
 		}
 		if c.ticket != nil {

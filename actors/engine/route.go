@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/troupe-go/troupe/internal/buffer"
 	"github.com/troupe-go/troupe/internal/credit"
 	"github.com/troupe-go/troupe/internal/errs"
 	"github.com/troupe-go/troupe/internal/ids"
@@ -78,10 +79,20 @@ type pending struct {
 	handle *Handle
 	method *Method
 	data   []byte
+	loan   *buffer.Loan // that data is in
 	parcel *objects.Parcel
 	call   *call
 	ticket transport.Ticket
 	resent bool // it may have had its turn at an earlier host
+}
+
+// arrived follows the host's word of the message, which came with the link's
+// acknowledgement of it. The route never sends a message again after that.
+func (m *pending) arrived() {
+	if m.loan != nil {
+		m.loan.Return()
+		m.loan = nil
+	}
 }
 
 type outcome struct {
@@ -117,7 +128,7 @@ func (h *Handle) currentRoute() (*route, error) {
 		r.movable.Store(movable(h.found))
 		e.routes[key] = r
 	}
-	a := e.actors.get(h.found.Actor)
+	a := e.actors.Get(h.found.Actor)
 	e.mu.Unlock()
 	if a != nil && a.kind.engine.self == h.found.Node && !key.keyed {
 		r.mu.Lock()
@@ -174,6 +185,7 @@ func (r *route) send(ctx context.Context, h *Handle, method *Method, c *call, pa
 	r.used = true
 	m := r.log.Grow()
 	m.handle, m.method, m.data, m.parcel, m.call = h, method, data, objects.ParcelOf(arg), c
+	m.loan = arg.Loan()
 	out := r.outlet
 	push := r.pump(c != nil && c.ticket == nil && r.woken <= 1)
 	r.unlock()

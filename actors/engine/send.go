@@ -39,12 +39,12 @@ func (h *Handle) Call(ctx context.Context, m *Method, pack Packer) (run.Value, e
 	if err := ctx.Err(); err != nil {
 		return run.Value{}, errs.Mark(err, transport.ErrNotDelivered)
 	}
-	var callers []hop
+	var callers *hop
 	inside := run.Inside(ctx)
 	if inside {
 		callers = chain(ctx)
 	}
-	if len(callers) > 0 && m != killMethod {
+	if callers != nil && m != killMethod {
 		if err := cycle(callers, h.ID(), m.slots(h)); err != nil {
 			return run.Value{}, err
 		}

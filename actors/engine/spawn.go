@@ -115,7 +115,7 @@ func init() { constructMethod.system = (*actor).construct }
 
 var constructions = sync.Pool{New: func() any { return new(construction) }}
 
-func (e *Engine) spawnHere(ctx context.Context, s Spawning, spawners []hop) (*Handle, error) {
+func (e *Engine) spawnHere(ctx context.Context, s Spawning, spawners *hop) (*Handle, error) {
 	args := constructions.Get().(*construction)
 	if args.build = s.Local; s.Local == nil {
 		code := s.Type.Code.On(e.cfg.Served)
@@ -128,8 +128,8 @@ func (e *Engine) spawnHere(ctx context.Context, s Spawning, spawners []hop) (*Ha
 		s.id = ids.ID{Node: e.self, Seq: e.lastID.Add(1)}
 	}
 	a := newActor(s.id, constructing|rooted)
-	if len(spawners) > 0 {
-		a.more().spawners = spawners
+	if spawners != nil {
+		a.spawners.Store(spawners)
 	}
 	w := waiters.Get().(*waiter)
 	c := &args.call
@@ -217,7 +217,7 @@ func (e *Engine) enter(a *actor, s Spawning) error {
 		a.kind = &kind{engine: e, typ: s.Type, meter: e.cfg.Meters.Of("actor", s.Type.Name), Options: s.Type.Options}
 		e.kinds[s.Type] = a.kind
 	}
-	if e.actors.add(a); !a.kind.Owner.IsZero() {
+	if e.actors.Set(a.id, a); !a.kind.Owner.IsZero() {
 		if e.dependents[a.kind.Owner] == nil {
 			e.dependents[a.kind.Owner] = map[*actor]struct{}{}
 		}
@@ -274,6 +274,9 @@ func (a *actor) construct(m *message) {
 	c, store := m.arg.Box.(*construction), a.kind.engine.cfg.Objects
 	defer store.Drop(c.arg)
 	defer a.flags.And(^constructing)
+	if a.spawners.Load() != nil {
+		defer a.spawners.Store(nil)
+	}
 	if throttle.Look() {
 		var place throttle.Place
 		place.Take(&a.kind.typ.building, nil)

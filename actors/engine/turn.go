@@ -2,13 +2,9 @@ package engine
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-go/troupe/internal/ids"
 	"github.com/troupe-go/troupe/internal/run"
 	"github.com/troupe-go/troupe/internal/throttle"
 	"github.com/troupe-go/troupe/lineage"
@@ -21,16 +17,7 @@ type scopeKey struct{}
 type scope interface {
 	// within returns the actor, whether it is still in this turn, and the
 	// actors that are waiting for the turn to end.
-	within() (a *actor, active bool, callers []hop)
-}
-
-// hop is an actor that cannot take a message until a chain of calls returns.
-type hop struct {
-	id    ids.ID
-	label string
-	// shared says that its turn is a concurrent one, so only its host can tell
-	// whether another message fits.
-	shared bool
+	within() (a *actor, active bool, callers *hop)
 }
 
 // life is the context of a constructor. It lasts until the actor dies or restarts.
@@ -42,7 +29,7 @@ type life struct {
 func (l *life) Parent() context.Context     { return l.actor.kind.engine.cfg.Values }
 func (l *life) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (l *life) Done() <-chan struct{}       { return l.signal.Context(l).Done() }
-func (l *life) Err() error                  { return l.signal.Context(l).Err() }
+func (l *life) Err() error                  { return l.signal.Err(l) }
 
 func (l *life) Value(key any) any {
 	if key == (scopeKey{}) {
@@ -51,11 +38,11 @@ func (l *life) Value(key any) any {
 	return l.signal.Value(key, l.Parent())
 }
 
-func (l *life) within() (*actor, bool, []hop) {
+func (l *life) within() (*actor, bool, *hop) {
 	a := l.actor
 	active := a.is(constructing) && a.life.Load() == l
-	if x := a.extra.Load(); x != nil && active && l == &a.first {
-		return a, true, x.spawners
+	if active && l == &a.first {
+		return a, true, a.spawners.Load()
 	}
 	return a, active, nil
 }
@@ -70,7 +57,7 @@ type turn struct {
 func (t *turn) Parent() context.Context     { return t.actor.life.Load() }
 func (t *turn) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (t *turn) Done() <-chan struct{}       { return t.signal.Context(t).Done() }
-func (t *turn) Err() error                  { return t.signal.Context(t).Err() }
+func (t *turn) Err() error                  { return t.signal.Err(t) }
 func (t *turn) Value(key any) any           { return t.value(t, key) }
 
 func (t *turn) value(s scope, key any) any {
@@ -100,7 +87,7 @@ func (t *turn) queue(m *Method) error {
 	return nil
 }
 
-func (t *turn) within() (*actor, bool, []hop) { return t.actor, !t.signal.Returned(), nil }
+func (t *turn) within() (*actor, bool, *hop) { return t.actor, !t.signal.Returned(), nil }
 
 // Sink takes the outcome of a call. It must not block.
 type Sink interface {
@@ -113,7 +100,7 @@ type Sink interface {
 type call struct {
 	turn
 	deadline time.Time
-	callers  []hop
+	callers  *hop
 	sink     Sink   // nil if the caller is on another node
 	seq      uint64 // in the route or channel that it came by
 	ticket   *lineage.Ticket
@@ -130,10 +117,10 @@ const (
 
 func (c *call) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }
 func (c *call) Done() <-chan struct{}       { return c.signal.Context(c).Done() }
-func (c *call) Err() error                  { return c.signal.Context(c).Err() }
+func (c *call) Err() error                  { return c.signal.Err(c) }
 func (c *call) Value(key any) any           { return c.value(c, key) }
 
-func (c *call) within() (*actor, bool, []hop) { return c.actor, !c.signal.Returned(), c.callers }
+func (c *call) within() (*actor, bool, *hop) { return c.actor, !c.signal.Returned(), c.callers }
 
 // claim reports whether the caller of claim is the one to settle the call.
 func (c *call) claim() bool { return c.state.Or(settled)&settled == 0 }
@@ -180,46 +167,4 @@ func inTurn(ctx context.Context) bool {
 		_, ok, _ = s.within()
 	}
 	return ok
-}
-
-// chain returns the actors that are held up while code with ctx waits.
-func chain(ctx context.Context) []hop {
-	s, ok := ctx.Value(scopeKey{}).(scope)
-	if !ok {
-		return nil
-	}
-	a, active, callers := s.within()
-	if !active {
-		return nil
-	}
-	x := a.extra.Load()
-	return append(slices.Clip(callers), hop{a.id, a.label(), x != nil && x.overlapping.Load() > 0})
-}
-
-// cycle returns ErrCycle if a message to target could only run after the chain
-// that sends it has returned. slots is how many turns the message can share the
-// actor with, itself included.
-func cycle(callers []hop, target ids.ID, slots int) error {
-	if path := loop(callers, target, slots); path != "" {
-		return notDelivered(fmt.Errorf("%w: %s: use Tell for one of them, or make that actor Concurrent", ErrCycle, path))
-	}
-	return nil
-}
-
-// loop names the actors of such a cycle, if there is one.
-func loop(callers []hop, target ids.ID, slots int) string {
-	from := slices.IndexFunc(callers, func(h hop) bool {
-		if h.id == target {
-			slots--
-		}
-		return h.id == target && (!h.shared || slots <= 0)
-	})
-	if from < 0 {
-		return ""
-	}
-	var path strings.Builder
-	for _, h := range callers {
-		path.WriteString(h.label + " -> ")
-	}
-	return path.String() + callers[from].label
 }

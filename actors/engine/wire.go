@@ -64,24 +64,3 @@ const headSize = 96
 func appendHead(dst []byte, op byte, channel uint64) []byte {
 	return wire.AppendUint(append(dst, op), channel)
 }
-
-func appendChain(dst []byte, callers []hop) []byte {
-	dst = wire.AppendUint(dst, uint64(len(callers)))
-	for _, h := range callers {
-		dst = wire.AppendBool(wire.AppendBytes(wire.AppendID(dst, h.id), h.label), h.shared)
-	}
-	return dst
-}
-
-func readChain(in *wire.Reader) []hop {
-	callers := make([]hop, in.Count(10))
-	for i := range callers {
-		callers[i] = hop{in.ID(), string(in.Bytes()), in.Bool()}
-	}
-	return callers
-}
-
-func parseChain(data []byte) []hop {
-	in := wire.NewReader(data)
-	return readChain(&in)
-}

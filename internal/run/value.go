@@ -57,8 +57,8 @@ func tooLarge(size int) error {
 }
 
 // Pack erases v and returns its size. With local, a plain value is not encoded.
-// The encoding goes in scratch if it fits, and else in a buffer of its own. Its
-// maps are in no order.
+// The encoding goes in scratch if it fits, and else in a buffer of its own, which
+// may be a Loan if scratch was offered. Its maps are in no order.
 func (t Type[T]) Pack(v T, local bool, scratch []byte, ex codec.Exporter) (Value, int, error) {
 	size := t.Size(v)
 	if err := CheckSize(size); err != nil {
@@ -67,11 +67,29 @@ func (t Type[T]) Pack(v T, local bool, scratch []byte, ex codec.Exporter) (Value
 	if local && t.Plain() {
 		return Value{Box: v}, size, nil
 	}
+	var loan *buffer.Loan
 	if size > cap(scratch) {
-		scratch = buffer.Make(size)
+		if scratch != nil {
+			loan = buffer.Borrow(size)
+		}
+		if loan != nil {
+			scratch = loan.Room
+		} else {
+			scratch = buffer.Make(size)
+		}
 	}
 	data, err := t.AppendAnyOrder(scratch[:0], v, ex)
-	return Encoded(data), len(data), err
+	packed := Encoded(data)
+	if loan != nil {
+		packed.Box = loan
+	}
+	return packed, len(data), err
+}
+
+// Loan returns the room that Pack borrowed for the bytes, or nil.
+func (v Value) Loan() *buffer.Loan {
+	loan, _ := v.Box.(*buffer.Loan)
+	return loan
 }
 
 // Unpack reverses Pack. If opt.Alias is set, a large value takes over v's bytes.
