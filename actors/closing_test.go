@@ -79,7 +79,7 @@ func TestActorThatWentWithAClosingNodeSaysSo(t *testing.T) {
 	apart(t, func(t *testing.T, w *world) {
 		gone, g := w.spawn(t), newGate(t)
 		last := w.spawn(t)
-		assert.OK(t, Do.Tell(w.ctx, last, do(func(_ context.Context, p *puppet) error {
+		assert.OK(t, Do.Call(w.ctx, last, do(func(_ context.Context, p *puppet) error {
 			p.onClose = func() error { g.pass(w.ctx); return nil }
 			return nil
 		})))

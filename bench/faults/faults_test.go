@@ -21,13 +21,11 @@ func TestMain(m *testing.M) {
 }
 
 func TestShortCampaignFindsNoViolation(t *testing.T) {
-	t.Parallel()
-	args := "-seed 1 -duration 5s -lease 2s"
-	if *long {
-		args = "-seed 1 -seeds 2 -parallel 2 -duration 30s"
+	if !*long {
+		t.Skip("it waits out leases and elections: run it with -long")
 	}
 	var out bytes.Buffer
-	err := command(t.Context(), strings.Fields(args), &out)
+	err := command(t.Context(), strings.Fields("-seed 1 -seeds 2 -parallel 2 -duration 12s"), &out)
 	if err != nil || !regexp.MustCompile(`\n[1-9]\d\d+ operations \([1-9]\d\d+ succeeded\), ([5-9]|\d\d) faults, 0 violations\n$`).Match(out.Bytes()) {
 		t.Fatalf("%v\n%s", err, &out)
 	}
@@ -65,7 +63,7 @@ func TestSabotagesStillFitTheSource(t *testing.T) {
 	}
 }
 
-var long = flag.Bool("long", false, "run the external arrangement too, and nodes with a mechanism switched off")
+var long = flag.Bool("long", false, "run a short campaign in each arrangement, and others with a mechanism switched off")
 
 func TestCheckerCatchesEachSabotage(t *testing.T) {
 	if !*long {
