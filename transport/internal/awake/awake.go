@@ -18,6 +18,8 @@ import (
 const (
 	rapid = 250 * time.Microsecond // frames further apart start no polling
 	tail  = 150 * time.Microsecond // how long it outlasts the last frame
+	// A thread that was woken on the poller's core would wait milliseconds for its turn.
+	offerEvery = 100 * time.Microsecond
 
 	worthwhile = 4  // frames that must leave during a spell of polling for it to have paid
 	patience   = 64 // spells in a row that may not pay, since both ends must poll for either to gain
@@ -65,7 +67,7 @@ func Batch() { restUntil.Store(int64(now() + batchRest)) }
 // poll returns how many frames it saw leave. A process that was given one core is left it.
 func poll() (frames int) {
 	if runtime.GOMAXPROCS(0) > 1 {
-		seen := lastFrame.Load()
+		seen, offered := lastFrame.Load(), now()
 		whileIdle(func() bool {
 			if last := lastFrame.Load(); last != seen {
 				seen, frames = last, frames+1
@@ -77,6 +79,10 @@ func poll() (frames int) {
 				return false
 			}
 			t := now()
+			if t-offered > offerEvery {
+				offered = t
+				offerCore()
+			}
 			return t-time.Duration(seen) < tail && int64(t) > restUntil.Load()
 		})
 	}

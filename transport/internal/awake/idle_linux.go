@@ -39,3 +39,6 @@ func core() (n uint32) {
 	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&n)), 0, 0) // if it fails, the core never seems to change
 	return n
 }
+
+// offerCore lets a thread that waits for this core have it.
+func offerCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) } // it cannot fail

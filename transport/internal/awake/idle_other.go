@@ -5,3 +5,5 @@ package awake
 func whileIdle(func() bool) {}
 
 func core() uint32 { return 0 }
+
+func offerCore() {}
