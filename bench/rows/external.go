@@ -100,11 +100,11 @@ func onServers(n int) []measure.Row {
 	return append([]measure.Row{
 		row("call-sync", "ops/s", one, callsBy(1)),
 		row("call-64", "ops/s", one, callsBy(64)),
-	}, measure.Sized(
+	}, measure.Sized(measure.Slow(
 		row("task-fanout", "ops/s", one, taskFanout),
 		row("transfer", "GiB/s", two, transfer),
 		row("spawn-named", "ops/s", one, spawnNamedThere),
-	)...)
+	)...)...)
 }
 
 func callsBy(callers int) clusterWork {
