@@ -38,15 +38,16 @@ var (
 	appendToJournal = actors.Method(journalType, "append", (*ledger).append)
 )
 
-// append only reads if item is 0. It is slow now and then, so that faults catch it midway.
-func (l *ledger) append(_ context.Context, item int64) (list, error) {
+// append only reads if the number is 0. It is slow now and then, so that faults catch it midway.
+func (l *ledger) append(_ context.Context, c cargo) (list, error) {
+	item := c.N
 	if s := &l.state; item != 0 {
 		s.Length, s.Tail = s.Length+1, append(s.Tail[max(len(s.Tail)-tail+1, 0):], item)
 	}
 	if item%8 == 1 {
 		time.Sleep(5 * time.Millisecond)
 	}
-	return l.state, nil
+	return l.state, c.check()
 }
 
 // useLedger appends to a durable list or reads it, by Call or Go, or behind a Tell.
@@ -65,7 +66,7 @@ func useLedger(r *round) (err error) {
 	if r.IntN(4) == 0 {
 		r.op.List = &history.List{Append: true, Caller: r.caller}
 		r.start("%s", key)
-		if err := method.Tell(r.ctx, h, r.op.ID); err != nil {
+		if err := method.Tell(r.ctx, h, r.cargo(r.op.ID)); err != nil {
 			return fated(err)
 		}
 		r.end(r.op, history.Sent)
@@ -78,9 +79,9 @@ func useLedger(r *round) (err error) {
 	r.start("%s", key)
 	var now list
 	if r.IntN(4) == 0 {
-		now, err = method.Go(r.ctx, h, item).Get(r.ctx)
+		now, err = method.Go(r.ctx, h, r.cargo(item)).Get(r.ctx)
 	} else {
-		now, err = method.Call(r.ctx, h, item)
+		now, err = method.Call(r.ctx, h, r.cargo(item))
 		err = fated(err)
 	}
 	r.op.List.Length, r.op.List.Tail = now.Length, now.Tail

@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -15,15 +16,18 @@ import (
 )
 
 // recorder is a plain actor that notes the numbers of its messages.
-type recorder struct{ seen []int }
+type recorder struct {
+	seen   []int
+	damage error
+}
 
 var (
 	recorderType = actors.Define("recorder", func(context.Context, struct{}) (*recorder, error) { return new(recorder), nil })
-	note         = actors.Method(recorderType, "note", func(r *recorder, _ context.Context, n int) (int, error) {
-		r.seen = append(r.seen, n)
-		return n, nil
+	note         = actors.Method(recorderType, "note", func(r *recorder, _ context.Context, c cargo) (cargo, error) {
+		r.seen, r.damage = append(r.seen, int(c.N)), errors.Join(r.damage, c.check())
+		return c, nil
 	})
-	noted = actors.Query(recorderType, "noted", func(r *recorder, _ context.Context) ([]int, error) { return r.seen, nil })
+	noted = actors.Query(recorderType, "noted", func(r *recorder, _ context.Context) ([]int, error) { return r.seen, r.damage })
 )
 
 // DeadLetter is for troupe.Config.OnDeadLetter.
@@ -48,19 +52,19 @@ func sendInOrder(r *round) error {
 
 	const messages = 40
 	var fates [messages]error
-	told, refs := map[int]bool{}, map[int]objects.Ref[int]{}
+	told, refs := map[int]bool{}, map[int]objects.Ref[cargo]{}
 	for n := range messages {
-		switch r.IntN(8) {
+		switch c := r.cargo(int64(n)); r.IntN(8) {
 		case 0:
-			var echo int
-			if echo, fates[n] = note.Call(r.ctx, h, n); fates[n] == nil && echo != n {
-				return wrong("message %d got the reply to %d", n, echo)
+			var echo cargo
+			if echo, fates[n] = note.Call(r.ctx, h, c); fates[n] == nil && (echo.N != c.N || !bytes.Equal(echo.Data, c.Data)) {
+				return wrong("message %d got the reply to %d, or other bytes", n, echo.N)
 			}
 			pause(r.ctx, r.upTo(40*time.Millisecond))
 		case 1, 2, 3:
-			refs[n] = note.Go(r.ctx, h, n)
+			refs[n] = note.Go(r.ctx, h, c)
 		default:
-			fates[n] = note.Tell(r.ctx, h, n)
+			fates[n] = note.Tell(r.ctx, h, c)
 			told[n] = fates[n] == nil
 		}
 	}
