@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -274,5 +276,42 @@ func TestTellOutlivesItsContext(t *testing.T) {
 		cancel()
 		g.open()
 		assert.OK(t, assert.Receive(t, seen))
+	})
+}
+
+// Callers that are answered in crowds share a way in, which must keep to the mailbox's
+// bound, and to what it tells those who give up.
+func TestCrowdOfCallersAtAFullMailboxKnowsItsFate(t *testing.T) {
+	apart(t, func(t *testing.T, w *world) {
+		const bound = 64
+		h := w.spawn(t, actors.Mailbox(bound))
+		var ran, unknown atomic.Int64
+		var wg sync.WaitGroup
+		for caller := range 100 {
+			wg.Go(func() {
+				for i := range 100 {
+					limit := steady
+					if i%10 == 9 {
+						limit = time.Duration(caller) * 5 * time.Microsecond
+					}
+					ctx, cancel := context.WithTimeout(w.ctx, limit)
+					switch _, err := Add.Call(ctx, h, 1); {
+					case err == nil:
+						ran.Add(1)
+					case limit == steady || !errors.Is(err, context.DeadlineExceeded):
+						t.Error(err)
+					case errors.Is(err, actors.ErrOutcomeUnknown):
+						unknown.Add(1)
+					}
+					if cancel(); caller == 0 && w.here.Stats().Actors.Outstanding > bound {
+						t.Error("the mailbox's bound was passed")
+					}
+				}
+			})
+		}
+		wg.Wait()
+		if sum := int64(assert.Must(Add.Call(w.ctx, h, 0))); sum < ran.Load() || sum > ran.Load()+unknown.Load() {
+			t.Errorf("%d calls ran, of %d that were answered and %d that were not", sum, ran.Load(), unknown.Load())
+		}
 	})
 }

@@ -47,6 +47,8 @@ type route struct {
 	resending atomic.Bool // it has had a message that may have run
 	serial    uint64      // grows with each route of the node
 
+	lobby atomic.Pointer[lobby] // made when it is first needed
+
 	mu       sync.Mutex
 	window   credit.Window
 	limit    credit.Limit
@@ -155,6 +157,10 @@ func (r *route) send(ctx context.Context, h *Handle, method *Method, c *call, pa
 	if err != nil {
 		return notDelivered(err)
 	}
+	if l := r.lobby.Load(); l != nil && c != nil && c.mayVisit && l.open.Load() && size <= smallArg && arg.Box == nil {
+		r.visit(l, h, method, c, arg.Data())
+		return nil
+	}
 
 	r.mu.Lock()
 	if r.retired.Load() {
@@ -175,17 +181,8 @@ func (r *route) send(ctx context.Context, h *Handle, method *Method, c *call, pa
 	if size <= smallArg {
 		data = r.keep(data)
 	}
-	if c != nil {
-		c.seq = r.next()
-		c.via.Store(r)
-	}
-	if h.anchor != nil && r.anchor == nil {
-		r.anchor = h.retain()
-	}
-	r.used = true
-	m := r.log.Grow()
-	m.handle, m.method, m.data, m.parcel, m.call = h, method, data, objects.ParcelOf(arg), c
-	m.loan = arg.Loan()
+	m := r.enter(h, method, c)
+	m.data, m.parcel, m.loan = data, objects.ParcelOf(arg), arg.Loan()
 	out := r.outlet
 	push := r.pump(c != nil && c.ticket == nil && r.woken <= 1)
 	r.unlock()
@@ -193,6 +190,22 @@ func (r *route) send(ctx context.Context, h *Handle, method *Method, c *call, pa
 		out.owner.link.Push()
 	}
 	return nil
+}
+
+// enter adds a message that has its credit to the log, for its argument to be filled in.
+func (r *route) enter(h *Handle, method *Method, c *call) *pending {
+	if c != nil {
+		if c.seq = r.next(); c.via.Load() != r {
+			c.via.Store(r)
+		}
+	}
+	if h.anchor != nil && r.anchor == nil {
+		r.anchor = h.retain()
+	}
+	r.used = true
+	m := r.log.Grow()
+	m.handle, m.method, m.call = h, method, c
+	return m
 }
 
 func (r *route) awaitCredit(ctx context.Context, h *Handle, method *Method, size int) error {
@@ -340,6 +353,7 @@ func (r *route) unlock() {
 		return
 	}
 	r.outcomes, r.woken = nil, len(done)
+	r.sizeUpCrowd()
 	r.mu.Unlock()
 	r.report(done)
 }
@@ -368,7 +382,7 @@ func (r *route) report(done []outcome) {
 func (r *route) withdraw(c *call, cancel bool) bool {
 	r.mu.Lock()
 	defer r.unlock()
-	if c.seq >= r.unsent && c.seq < r.next() && r.at(c.seq).call == c {
+	if r.admitVisitors(); c.seq >= r.unsent && c.seq < r.next() && r.at(c.seq).call == c {
 		resent := r.at(c.seq).resent
 		r.forget(r.at(c.seq))
 		r.trim()

@@ -49,22 +49,25 @@ func (h *Handle) Call(ctx context.Context, m *Method, pack Packer) (run.Value, e
 			return run.Value{}, err
 		}
 	}
-	w := waiters.Get().(*waiter)
-	c := w.newCall()
-	c.callers = callers
-	c.deadline, _ = ctx.Deadline()
-	if err := h.send(ctx, m, c, pack); err != nil {
-		waiters.Put(w)
-		return run.Value{}, err
+	for mayVisit := m.system == nil; ; mayVisit = false {
+		w := waiters.Get().(*waiter)
+		c := w.newCall()
+		c.callers, c.mayVisit = callers, mayVisit
+		c.deadline, _ = ctx.Deadline()
+		if err := h.send(ctx, m, c, pack); err != nil {
+			waiters.Put(w)
+			return run.Value{}, err
+		}
+		switch v, err, abandoned := w.wait(ctx, c, inside); {
+		case err == errAgain: //nolint:errorlint // it is never wrapped
+		case !abandoned:
+			return v, err
+		case c.withdraw(h.Engine(), errors.Is(err, context.Canceled)): // the turn keeps the deadline itself
+			return v, errs.Mark(err, transport.ErrNotDelivered)
+		default:
+			return v, errs.Mark(err, transport.ErrOutcomeUnknown)
+		}
 	}
-	v, err, abandoned := w.wait(ctx, c, inside)
-	if !abandoned {
-		return v, err
-	}
-	if c.withdraw(h.Engine(), errors.Is(err, context.Canceled)) { // the turn keeps the deadline itself
-		return v, errs.Mark(err, transport.ErrNotDelivered)
-	}
-	return v, errs.Mark(err, transport.ErrOutcomeUnknown)
 }
 
 // slots is how many turns can run at once with a message to m, as far as this

@@ -105,7 +105,9 @@ type call struct {
 	seq      uint64 // in the route or channel that it came by
 	ticket   *lineage.Ticket
 	via      atomic.Pointer[route]
+	visitor  *visitor
 	state    atomic.Uint32
+	mayVisit bool // its caller sends it again after errAgain
 }
 
 // The bits of call.state.

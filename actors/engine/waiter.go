@@ -52,7 +52,7 @@ func (w *waiter) wait(ctx context.Context, c *call, inside bool) (v run.Value, e
 	}
 	v, err = w.value, w.err
 	if w.value, w.err = (run.Value{}), nil; !abandoned && c.state.Load()&answered != 0 {
-		*c = call{}
+		*c = call{visitor: c.visitor}
 		w.spare = c
 	}
 	waiters.Put(w)
