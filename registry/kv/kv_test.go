@@ -217,3 +217,23 @@ func FuzzUnseal(f *testing.F) {
 		}
 	})
 }
+
+func TestFloodOfOperationsWaitsHereAndNotInTheServer(t *testing.T) {
+	t.Parallel()
+	s := open(t, connect(t, natstest.Start(t, true)))
+	var attempts atomic.Int32
+	full := make(chan struct{})
+	fill := sync.OnceFunc(func() { close(full) })
+	assert.Together(t, 4*maxInFlight, func(int) error {
+		return s.do(t.Context(), func(context.Context) error {
+			defer attempts.Add(-1)
+			if n := attempts.Add(1); n > maxInFlight {
+				t.Errorf("%d attempts at once", n)
+			} else if n == maxInFlight {
+				fill()
+			}
+			<-full
+			return nil
+		})
+	})
+}

@@ -131,6 +131,10 @@ func (s *Store) checked(op func(context.Context) error) attempt {
 	}
 }
 
+// maxInFlight bounds a Store's attempts at a time. A server with 10,000 requests
+// waiting drops them all, those of other nodes too.
+const maxInFlight = 256
+
 // once makes one attempt, which ends early if the connection breaks.
 func (s *Store) once(ctx context.Context, try attempt) error {
 	ses := s.conn.session.Load()
@@ -141,6 +145,14 @@ func (s *Store) once(ctx context.Context, try attempt) error {
 		return ctx.Err()
 	case ses.ctx.Err() != nil:
 		return errDisconnected
+	}
+	select {
+	case s.inFlight <- struct{}{}:
+		defer func() { <-s.inFlight }()
+	case <-ses.ctx.Done():
+		return errDisconnected
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.Timeout)
 	defer cancel()

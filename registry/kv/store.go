@@ -77,6 +77,7 @@ type Store struct {
 	stream     string
 	subjects   string // what precedes a key in its subject
 	generation uint64
+	inFlight   chan struct{}
 	durable    bool
 
 	replicas atomic.Int32
@@ -90,7 +91,7 @@ type Store struct {
 func Open(ctx context.Context, conn *Conn, cfg Config) (*Store, error) {
 	cfg.Timeout = cmp.Or(cfg.Timeout, 3*time.Second)
 	cfg.Patience = cmp.Or(cfg.Patience, 15*time.Second)
-	s := &Store{cfg: cfg, conn: conn, stream: "KV_" + cfg.Bucket, subjects: "$KV." + cfg.Bucket + "."}
+	s := &Store{cfg: cfg, conn: conn, stream: "KV_" + cfg.Bucket, subjects: "$KV." + cfg.Bucket + ".", inFlight: make(chan struct{}, maxInFlight)}
 	began := time.Now()
 	err := s.persist(ctx, func(ctx context.Context, ses *session) error {
 		s.verified.Store(ses)
