@@ -190,3 +190,40 @@ func TestCallsOfANodeThatEndsSayThatAndOneFate(t *testing.T) {
 		}
 	}
 }
+
+// outages counts the starts of a fickle account that are still to fail.
+var outages atomic.Int64
+
+var (
+	Fickle = actors.Define("fickle", func(ctx context.Context, opening int) (*account, error) {
+		if outages.Add(-1) >= 0 {
+			return nil, troupe.ErrStoreUnavailable
+		}
+		return newAccount(ctx, opening)
+	})
+	fickle = define(Fickle)
+	Crash  = actors.Signal(Fickle, "crash", func(*account, context.Context) error { panic("asked to") })
+)
+
+func TestCallWhoseFailureWasLostIsNotSaidToHaveRun(t *testing.T) {
+	w := newWorld(t, troupetest.Durable())
+	caller := w.Add(func(cfg *troupe.Config) { cfg.Lease, cfg.Client = steady, true })
+	witness := assert.Must(Fickle.Spawn(w.ctx, w.here, 0, actors.Named("x"), actors.On("n1")))
+	h := assert.Must(Fickle.Lookup(w.ctx, caller, "x"))
+	amount, release, result := w.hold(fickle, h)
+	assert.OK(t, Crash.Tell(w.ctx, h))
+	failed, later := fickle.Add.Go(w.ctx, h, 10), fickle.Add.Go(w.ctx, h, 1)
+	w.Await(w.Node(1), "they are queued", func(s troupe.Stats) bool { return s.Actors.Queued == 3 })
+	w.Cut(caller)
+	w.Disconnect(caller)
+	outages.Store(1)
+	release()
+	assert.Equal(t, "the total", assert.Must(fickle.Add.Call(w.ctx, witness, 0)), amount+1)
+	caller.StateService().Endpoint.Drop(witness.ID().Node, errors.New("broken by the test"))
+	w.Heal(caller)
+	assert.Equal(t, "the call before it", result(), amount)
+	assert.Equal(t, "the call after it", assert.Must(later.Get(w.ctx)), amount+1)
+	err := assert.ErrOf(failed.Get(w.ctx))
+	refused(t, err, troupe.ErrStoreUnavailable, "did not change the state")
+	refused(t, err, actors.ErrOutcomeUnknown)
+}

@@ -47,6 +47,10 @@ func (s *session) find(seq uint64) (int, bool) {
 
 var errResultLost = fmt.Errorf("%w: the call ran once, but its result held refs that are not durable, or was large, and went with the connection", objects.ErrLost)
 
+// errFailureLost answers a repeat that has no reply on record, though later messages have.
+// Only a failure of the store goes unrecorded, and to run it now would break the order.
+var errFailureLost = outcomeUnknown(fmt.Errorf("%w: the call failed and did not change the state; the details went with the connection", registry.ErrStoreUnavailable))
+
 // remember notes an outcome, and forgets those before settled.
 func (s *session) remember(out answer, settled uint64, changed bool) {
 	if out.seq <= s.executed {
@@ -89,7 +93,7 @@ func (a *actor) repeated(m *message, from ids.Node, route, seq uint64) bool {
 	switch data := slices.Clone(first.Data); {
 	case m.call == nil:
 	case !kept:
-		out.err = errs.Mark(errResultLost, transport.ErrOutcomeUnknown)
+		out.err = errFailureLost
 	case first.Op == opParcel:
 		out.result, out.err = a.kind.engine.cfg.Objects.ThawValue(data)
 	default:
