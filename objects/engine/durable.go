@@ -142,9 +142,9 @@ func PutDurable[T any](ctx context.Context, e *Engine, t run.Type[T], v T) (*Obj
 	}
 	id := e.NewIDs(1)
 	id.Seq |= durableBit
-	if err := e.cfg.Vault.Put(ctx, id.String(), frozen); err != nil {
-		if !errors.Is(err, vault.ErrNotDurable) {
-			go func() { _ = e.cfg.Vault.Delete(e.ctx, id.String()) }() // it may have been stored after all
+	if err := e.cfg.Vault.Put(ctx, e.ctx, id.String(), frozen); err != nil {
+		if e.ctx.Err() != nil {
+			err = e.closed()
 		}
 		return nil, err
 	}

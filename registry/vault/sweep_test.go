@@ -18,7 +18,7 @@ func TestSweepRemovesOnlyWhatCrashesLeft(t *testing.T) {
 	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), bytes.Repeat([]byte("value"), 100_000)
 	assert.Must(v.sweep(ctx, 0, 0)) // before there is a bucket
 	for _, name := range []string{"first", "deleted", "last"} {
-		assert.OK(t, v.Put(ctx, name, value))
+		assert.OK(t, v.Put(ctx, ctx, name, value))
 	}
 	b := assert.Must(v.open(ctx, false))
 	messages := func() uint64 { return v.info(t).State.Msgs }

@@ -4,7 +4,6 @@
 package vault
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +65,7 @@ func (v *Vault) do(ctx context.Context, size int, create bool, op func(context.C
 		}
 		cancel()
 		switch {
-		case err == nil, errors.Is(err, ErrNotDurable), errors.Is(err, kv.ErrNewerFormat):
+		case err == nil, errors.Is(err, errUnwanted), errors.Is(err, ErrNotDurable), errors.Is(err, kv.ErrNewerFormat):
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -84,22 +83,6 @@ func (v *Vault) do(ctx context.Context, size int, create bool, op func(context.C
 		case <-ctx.Done():
 		}
 	}
-}
-
-// Put stores a value.
-func (v *Vault) Put(ctx context.Context, name string, value []byte) error {
-	return v.do(ctx, len(value), true, func(ctx context.Context, b *bucket) error {
-		meta := jetstream.ObjectMeta{
-			Name: name, Metadata: map[string]string{formatKey: strconv.Itoa(format)},
-			Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(v.store.MaxValue(), 256<<10))},
-		}
-		began := time.Now().Round(0) // the wall clock goes on while a machine is suspended
-		_, err := b.Put(ctx, meta, bytes.NewReader(value))
-		if err == nil && time.Since(began) > abandoned/2 {
-			return errStalled
-		}
-		return err
-	})
 }
 
 // Get returns a value.

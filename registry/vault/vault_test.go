@@ -2,7 +2,9 @@ package vault
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -31,7 +33,7 @@ func (v *Vault) info(t *testing.T) *jetstream.StreamInfo {
 
 func (v *Vault) keeps(t *testing.T, name string, value []byte) {
 	t.Helper()
-	assert.OK(t, v.Put(t.Context(), name, value))
+	assert.OK(t, v.Put(t.Context(), t.Context(), name, value))
 	if got := assert.Must(v.Get(t.Context(), name)); !bytes.Equal(got, value) {
 		t.Fatalf("%d bytes came back as %d", len(value), len(got))
 	}
@@ -45,6 +47,29 @@ func TestDeleteLeavesNothing(t *testing.T) {
 	assert.OK(t, v.Delete(ctx, "x"))
 	if _, err := v.Get(ctx, "x"); !errors.Is(err, ErrNotFound) || v.info(t).State.Msgs > 0 {
 		t.Fatalf("got %v, with %d messages left", err, v.info(t).State.Msgs)
+	}
+}
+
+func TestPutThatIsGivenUpLeavesNothing(t *testing.T) {
+	t.Parallel()
+	life, v, value := t.Context(), start(t, natstest.Start(t, true)), make([]byte, 600_000)
+	began := time.Now()
+	v.keeps(t, "x", value)
+	whole, givenUp := time.Since(began), 0
+	assert.OK(t, v.Delete(life, "x"))
+	for i := range 40 {
+		ctx, cancel := context.WithTimeout(life, whole*time.Duration(i*i)/1600)
+		if name := strconv.Itoa(i); v.Put(ctx, life, name, value) == nil {
+			assert.OK(t, v.Delete(life, name))
+		} else {
+			givenUp++
+		}
+		cancel()
+	}
+	for end := time.Now().Add(30 * time.Second); v.info(t).State.Msgs > 0; {
+		if time.Now().After(end) {
+			t.Fatalf("%d writes were given up, and left %d messages", givenUp, v.info(t).State.Msgs)
+		}
 	}
 }
 
@@ -88,7 +113,7 @@ func TestVaultOutlastsALoweredMaxPayload(t *testing.T) {
 func TestReadsOutnumberTheConsumerLimit(t *testing.T) {
 	t.Parallel()
 	ctx, v := t.Context(), start(t, natstest.Start(t, true))
-	assert.OK(t, v.Put(ctx, "x", []byte("value")))
+	assert.OK(t, v.Put(ctx, ctx, "x", []byte("value")))
 	cfg := v.info(t).Config
 	cfg.MaxConsumers = 4
 	assert.Must(v.store.JetStream().UpdateStream(ctx, cfg))
