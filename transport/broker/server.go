@@ -110,6 +110,7 @@ func serverOptions(cfg Config, name string, listen endpoint, k *keys) (*server.O
 	opts.ServerName = name
 	opts.Host, opts.Port = listen.host, cmp.Or(listen.port, server.RANDOM_PORT)
 	opts.NoSigs = true
+	opts.MaxClosedClients = 1 // it would remember 10,000, for monitoring that is off
 	opts.JetStream, opts.NoSystemAccount = cfg.Store, !cfg.Store
 	opts.DisableJetStreamBanner = true
 	opts.TLSTimeout, opts.AuthTimeout = handshakeTimeout.Seconds(), handshakeTimeout.Seconds()
