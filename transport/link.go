@@ -39,6 +39,8 @@ const (
 	// without being copied together again.
 	ChunkSize = 256 << 10
 	maxFrame  = ChunkSize + 4<<10
+	// FullBatch is the number of records from which a frame waits for no more.
+	FullBatch = awake.BatchFrom
 	// inlineBelow is well under a socket's buffer, so the write cannot block.
 	inlineBelow = 4 << 10
 )
@@ -240,8 +242,11 @@ func (l *Link) run() {
 	for {
 		select {
 		case <-l.wake:
-			runtime.Gosched() // let senders that are ready to run join the batch
-			l.mu.Lock()
+			if l.mu.Lock(); l.records < FullBatch {
+				l.mu.Unlock()
+				runtime.Gosched() // let senders that are ready to run join the batch
+				l.mu.Lock()
+			}
 			for l.publish() {
 			}
 			l.publishing = false

@@ -3,7 +3,7 @@ package engine
 // When one frame wakes hundreds of callers, their next calls come from every core at
 // once, and would pass the route's lock and the link's from core to core for each. So
 // they wait in a lobby, which takes one swap to enter. Whoever finds it empty gives the
-// others a moment, and then takes the locks for all.
+// others a moment, and then takes the locks for all. Whoever fills it does so at once.
 
 import (
 	"errors"
@@ -11,17 +11,22 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-go/troupe/internal/run"
+	"github.com/troupe-go/troupe/transport"
 )
 
-// lobbyFrom is how many callers must be answered together for their next calls to use it.
-const lobbyFrom = 16
+const (
+	lobbyFrom = 16 // callers that must be answered together for their next calls to use it
+	// lobbySize calls go ahead of the rest, so that the host works while those gather.
+	lobbySize = transport.FullBatch
+)
 
 // errAgain tells a caller that its call left the lobby unsent, and must take the usual way.
 var errAgain = errors.New("the route had no room")
 
 type lobby struct {
 	last atomic.Pointer[visitor]
-	_    [56]byte // every core writes the one, and reads the other
+	size atomic.Int32
+	_    [52]byte // every core writes what is above, and reads what is below
 	open atomic.Bool
 	calm int // answers in a row that came in no crowd; guarded by the route's lock
 	_    [48]byte
@@ -64,8 +69,10 @@ func (r *route) visit(l *lobby, h *Handle, method *Method, c *call, data []byte)
 		if v.next = before; !l.last.CompareAndSwap(before, v) {
 			continue
 		}
-		if before == nil {
-			runtime.Gosched()
+		if full := l.size.Add(1) == lobbySize; before == nil || full {
+			if !full {
+				runtime.Gosched()
+			}
 			r.mu.Lock()
 			r.admitVisitors()
 			r.unlock()
@@ -81,6 +88,7 @@ func (r *route) admitVisitors() {
 		return
 	}
 	var first *visitor
+	l.size.Store(0)
 	for v := l.last.Swap(nil); v != nil; {
 		v.next, first, v = first, v, v.next
 	}

@@ -213,7 +213,11 @@ func (out *outlet) answer(err error) {
 
 func (s *outlets) Pause() {
 	if s.current != nil {
-		s.current.route.unlock()
+		r := s.current.route
+		if r.trim(); r.outlet == s.current && r.unsent < r.next() && !r.gathering() {
+			r.pump(false)
+		}
+		r.unlock()
 		s.current = nil
 	}
 }

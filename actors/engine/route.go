@@ -26,6 +26,8 @@ import (
 const (
 	smallArg = 1 << 10 // arguments up to this size share a buffer
 	maxArena = 16 << 10
+
+	backlog, maxGathered = 256, 1024 // messages: see gathering
 )
 
 // routeKey is a name, or the ID of an unnamed actor. All of a node's handles
@@ -174,13 +176,21 @@ func (r *route) send(ctx context.Context, h *Handle, method *Method, c *call, pa
 	}
 	m := r.enter(h, method, c)
 	m.data, m.parcel, m.loan = data, objects.ParcelOf(arg), arg.Loan()
-	out := r.outlet
-	push := r.pump(c != nil && c.ticket == nil && r.woken <= 1)
+	out, push := r.outlet, false
+	if c != nil || method.system != nil || size > smallArg || !r.gathering() {
+		push = r.pump(c != nil && c.ticket == nil && r.woken <= 1)
+	}
 	r.unlock()
 	if push {
 		out.owner.link.Push()
 	}
 	return nil
+}
+
+// gathering reports whether Tells should wait for more. The host has plenty to do, and
+// its word of that is sure to come, so they lose little and travel in far fewer frames.
+func (r *route) gathering() bool {
+	return r.outlet != nil && r.unsent-r.first >= backlog && r.next()-r.unsent < maxGathered
 }
 
 // enter adds a message that has its credit to the log, for its argument to be filled in.
