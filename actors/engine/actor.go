@@ -117,12 +117,28 @@ func label(who *registry.Entry) string {
 	return who.Type + " " + who.Actor.String()
 }
 
-func (a *actor) label() string {
-	if a.kind.Named {
-		return a.kind.label
-	}
-	return a.kind.typ.Name + " " + a.id.String()
+// title is what an actor's label is made from, when that is needed.
+type title struct {
+	id      ids.ID
+	name    string // its label or, if it is unnamed, its type
+	unnamed bool
 }
+
+func (t title) label() string {
+	if t.unnamed {
+		return t.name + " " + t.id.String()
+	}
+	return t.name
+}
+
+func (a *actor) title() title {
+	if a.kind.Named {
+		return title{a.id, a.kind.label, false}
+	}
+	return title{a.id, a.kind.typ.Name, true}
+}
+
+func (a *actor) label() string { return a.title().label() }
 
 // push queues messages that need no credit, and reports whether the mailbox was open.
 func (a *actor) push(ms ...message) bool {

@@ -15,20 +15,11 @@ import (
 // hop is an actor that cannot take a message until a chain of calls returns. A
 // chain is its last hop, and never changes, so a call adds to it without a copy.
 type hop struct {
-	outer   *hop // that waits for this one
-	id      ids.ID
-	name    string // its label or, if it is unnamed, its type
-	unnamed bool
+	outer *hop // that waits for this one
+	title
 	// shared says that its turn is a concurrent one, so only its host can tell
 	// whether another message fits.
 	shared bool
-}
-
-func (h *hop) label() string {
-	if h.unnamed {
-		return h.name + " " + h.id.String()
-	}
-	return h.name
 }
 
 // chain returns the actors that are held up while code with ctx waits.
@@ -42,11 +33,7 @@ func chain(ctx context.Context) *hop {
 		return nil
 	}
 	x := a.extra.Load()
-	h := &hop{outer: callers, id: a.id, name: a.kind.label, shared: x != nil && x.overlapping.Load() > 0}
-	if !a.kind.Named {
-		h.name, h.unnamed = a.kind.typ.Name, true
-	}
-	return h
+	return &hop{callers, a.title(), x != nil && x.overlapping.Load() > 0}
 }
 
 // cycle returns ErrCycle if a message to target could only run after the chain
@@ -98,7 +85,7 @@ func appendChain(dst []byte, callers *hop) []byte {
 func readChain(in *wire.Reader) (callers *hop) {
 	hops, last := make([]hop, in.Count(10)), &callers
 	for i := range hops {
-		hops[i] = hop{nil, in.ID(), string(in.Bytes()), in.Bool(), in.Bool()}
+		hops[i] = hop{nil, title{in.ID(), string(in.Bytes()), in.Bool()}, in.Bool()}
 		*last, last = &hops[i], &hops[i].outer
 	}
 	return callers

@@ -39,12 +39,21 @@ func init() {
 // however that comes about.
 func (m *Method) ends() bool { return m == stopMethod || m == killMethod }
 
+// died is the error of a dead actor. It is worded only if someone reads it.
+type died struct {
+	who   title
+	cause error
+}
+
+func (d *died) Error() string   { return fmt.Sprintf("%v: %s: %v", ErrDied, d.who.label(), d.cause) }
+func (d *died) Unwrap() []error { return []error{ErrDied, d.cause} }
+
 func (a *actor) die(cause error) {
 	x := a.more()
 	x.mu.Lock()
 	first := x.cause == nil
 	if first {
-		x.cause = fmt.Errorf("%w: %s: %w", ErrDied, a.label(), cause)
+		x.cause = &died{a.title(), cause}
 		if a.flags.Or(dead); x.idle != nil {
 			x.idle.Stop()
 		}

@@ -28,16 +28,24 @@ type Handle struct {
 }
 
 func (e *Engine) handleTo(entry *registry.Entry, bound bool) *Handle {
-	if entry.Name == "" && entry.Node == e.self {
-		if a := e.actor(entry.Actor); a != nil {
-			return &Handle{local: a}
-		}
+	if h := e.handleHere(entry); h != nil {
+		return h
 	}
 	h := &Handle{engine: e, found: entry}
 	if bound {
 		h.bound.Store(entry)
 	}
 	return h
+}
+
+// handleHere returns nil unless the entry is of an unnamed actor on this node.
+func (e *Engine) handleHere(entry *registry.Entry) *Handle {
+	if entry.Name == "" && entry.Node == e.self {
+		if a := e.actor(entry.Actor); a != nil {
+			return &Handle{local: a}
+		}
+	}
+	return nil
 }
 
 func (a *actor) describe() *registry.Entry {
@@ -170,12 +178,19 @@ func (*Handle) Import(payload []byte, u *objects.Unpacker) (codec.Reference, err
 
 func importOne(in *wire.Reader, u *objects.Unpacker) (*Handle, error) {
 	bound := in.Bool()
-	who := &registry.Entry{Quiet: in.Bool(), Type: string(in.Bytes()), Name: string(in.Bytes()), Actor: in.ID(), Node: in.Node(), Born: in.Uint()}
+	quiet, typ := in.Bool(), in.Bytes()
+	who := registry.Entry{Quiet: quiet, Name: string(in.Bytes()), Actor: in.ID(), Node: in.Node(), Born: in.Uint()}
 	who.Mailbox.Count, who.Mailbox.Bytes, who.Concurrent = int(in.Uint()), int(in.Uint()), int(in.Uint())
 	if in.Err() != nil {
 		return nil, fmt.Errorf("%w: got a ref, want an actor's handle", codec.ErrMismatch)
 	}
-	h := u.Engine().Actors.(*Engine).handleTo(who, bound)
+	e := u.Engine().Actors.(*Engine)
+	h := e.handleHere(&who)
+	if h == nil {
+		kept := who // only this copy is on the heap
+		kept.Type = string(typ)
+		h = e.handleTo(&kept, bound)
+	}
 	if len(in.Rest()) > 0 {
 		var err error
 		if h.anchor, err = u.Take(in); err != nil {
