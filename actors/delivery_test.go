@@ -315,3 +315,22 @@ func TestCrowdOfCallersAtAFullMailboxKnowsItsFate(t *testing.T) {
 		}
 	})
 }
+
+func TestTellsBehindABusyActorRunWithNothingSentAfterThem(t *testing.T) {
+	apart(t, func(t *testing.T, w *world) {
+		h := w.spawn(t)
+		for _, tells := range []int{300, 2000} {
+			busy, result := w.occupy(t, h)
+			for range tells {
+				assert.OK(t, Add.Tell(w.ctx, h, 1))
+			}
+			last := newGate(t)
+			assert.OK(t, Do.Tell(w.ctx, h, last.step(nil)))
+			busy.open()
+			assert.OK(t, <-result)
+			assert.Receive(t, last.reached)
+			last.open()
+		}
+		w.wantSum(t, h, 0, 2300)
+	})
+}

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -42,6 +43,23 @@ func TestWorkersRunEveryJobAtOnceAndAreReused(t *testing.T) {
 			t.Errorf("%d were parked during 10 jobs, and %d after", during, after)
 		}
 	})
+}
+
+func TestBurstOfJobsSharesGoroutines(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var w Workers
+	defer w.Close()
+	var ran sync.WaitGroup
+	const jobs = 100_000
+	before := runtime.NumGoroutine()
+	ran.Add(jobs)
+	for range jobs {
+		w.Go(job(ran.Done))
+	}
+	if n := runtime.NumGoroutine() - before; n > maxParked+2*maxStarting {
+		t.Errorf("%d goroutines wait to run %d short jobs", n, jobs)
+	}
+	ran.Wait()
 }
 
 func TestWorkersShrinkToTheLoad(t *testing.T) {
