@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/troupe-go/troupe"
 	"github.com/troupe-go/troupe/internal/assert"
@@ -67,21 +66,13 @@ type (
 		Name  string
 		Email string
 	}
-	renamed struct{ FullName string }
-	aliased struct {
-		FullName string `msgpack:"FullName,alias:Name"`
-	}
+	renamed       struct{ FullName string }
 	retyped       struct{ Age string }
-	nested[T any] struct {
-		Teams map[string][]*T
-	}
 	padded[T any] struct {
 		Pad string
 		V   T
 	}
 )
-
-func nest[T any](v T) nested[T] { return nested[T]{map[string][]*T{"a": {nil, &v}}} }
 
 // run is n numbers, which travel as raw memory, and then last.
 func run[N int8 | int32 | int64 | uint8 | float32 | float64](n int, last N) []N {
@@ -92,30 +83,17 @@ const many = 20_000 // numbers that are too large to travel inline
 
 var pad = strings.Repeat("x", 300<<10)
 
+// changes has few types, since each takes half a second to compile. The tag exhaustive adds more.
 var changes = []change{
 	changed("field added", narrow{"Ann", 7}, becomes(wide{Name: "Ann", Age: 7})),
 	changed("zero field removed", wide{Name: "Ann", Age: 127}, becomes(narrow{"Ann", 127})),
 	changed("set field removed", wide{Email: "a@b"}, refused[narrow](`"Email"`)),
 	changed("set field dropped", wide{7, "Ann", "a@b"}, expect[narrow]{narrow{"Ann", 7}, `"Email"`, true}),
-	changed("field renamed", narrow{Name: "Ann"}, refused[renamed](`"Name"`)),
-	changed("field renamed with an alias", narrow{Name: "Ann"}, becomes(aliased{"Ann"})),
 	changed("field narrowed", wide{Age: 128}, refused[narrow](".Age")),
-	changed("field retyped", narrow{}, refused[retyped](".Age")),
-	changed("nested field added", nest(narrow{"Ann", 7}), becomes(nest(wide{Name: "Ann", Age: 7}))),
-	changed("nested field removed", nest(wide{Email: "a@b"}), refused[nested[narrow]](`.Teams[][1]`)),
-	changed("map keys widened", map[int8]float32{-1: 0.5}, becomes(map[int]float64{-1: 0.5})),
-	changed("map keys retyped", map[int]int{1: 1}, refused[map[string]int]("[key]")),
-	changed("map to struct", map[string]int{strings.Repeat("k", 256): 1}, refused[narrow]("kkk")),
-	changed("nil pointer to value", padded[*int]{}, refused[padded[int]](".V")),
-	changed("time to number", padded[time.Time]{}, refused[padded[int64]](".V")),
 	changed("large, field added", padded[narrow]{pad, narrow{"Ann", 7}}, becomes(padded[wide]{pad, wide{Name: "Ann", Age: 7}})),
 	changed("large, field removed", padded[wide]{pad, wide{Email: "a@b"}}, refused[padded[narrow]](`"Email"`)),
 	changed("large, field dropped", padded[wide]{pad, wide{Email: "a@b"}}, expect[padded[narrow]]{padded[narrow]{Pad: pad}, `"Email"`, true}),
-	changed("numbers widened", run[int32](8, -5), becomes(run[int64](8, -5))),
-	changed("bytes to numbers", run[uint8](8, 200), refused[[]int8]("[8]")),
 	changed("many numbers widened", run[float32](many, 0.5), becomes(run[float64](many, 0.5))),
-	changed("many integers to floats", run[int64](many, -5), becomes(run[float64](many, -5))),
-	changed("many floats to integers", run[float64](many, 1), refused[[]int64]("got a float")),
 	changed("many numbers narrowed", run[float64](many, 0.1), refused[[]float32](fmt.Sprintf("[%d]", many))),
 }
 
