@@ -53,7 +53,7 @@ func (b *bucket) bind(ctx context.Context, replicas int) (err error) {
 	cfg := b.stream.CachedInfo().Config
 	if cfg.AllowDirect {
 		cfg.AllowDirect = false
-		if _, err := b.js.UpdateStream(ctx, cfg); err != nil {
+		if b.stream, err = b.js.UpdateStream(ctx, cfg); err != nil {
 			return err
 		}
 	}
@@ -65,16 +65,28 @@ func (b *bucket) bind(ctx context.Context, replicas int) (err error) {
 	return err
 }
 
-// find believes a miss only after a write, which a deposed leader could not commit.
-func (b *bucket) find(ctx context.Context, name string, opts ...jetstream.GetObjectInfoOpt) (*jetstream.ObjectInfo, error) {
-	info, err := b.GetInfo(ctx, name, opts...)
-	if !errors.Is(err, jetstream.ErrObjectNotFound) || b.copies == 1 {
-		return info, err
+// chunks is the subject of a value's bytes.
+func (b *bucket) chunks(nuid string) string { return "$O." + b.name + ".C." + nuid }
+
+// description is the subject of the record that names them.
+func (b *bucket) description(name string) string {
+	return "$O." + b.name + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
+}
+
+// confirmed believes a read's miss only after a write, which a deposed leader could not commit.
+func confirmed[T any](ctx context.Context, b *bucket, miss error, read func() (T, error)) (T, error) {
+	found, err := read()
+	if !errors.Is(err, miss) || b.copies == 1 {
+		return found, err
 	}
 	if _, err := b.PutBytes(ctx, barrierName, nil); err != nil {
-		return nil, err
+		return found, err
 	}
-	return b.GetInfo(ctx, name, opts...)
+	return read()
+}
+
+func (b *bucket) find(ctx context.Context, name string, opts ...jetstream.GetObjectInfoOpt) (*jetstream.ObjectInfo, error) {
+	return confirmed(ctx, b, jetstream.ErrObjectNotFound, func() (*jetstream.ObjectInfo, error) { return b.GetInfo(ctx, name, opts...) })
 }
 
 // remove also takes away the marker that the client's Delete leaves for ever.
@@ -85,5 +97,5 @@ func (b *bucket) remove(ctx context.Context, name string) error {
 	if err := b.Delete(ctx, name); err != nil {
 		return err
 	}
-	return b.stream.Purge(ctx, jetstream.WithPurgeSubject("$O."+b.name+".M."+base64.URLEncoding.EncodeToString([]byte(name))))
+	return b.stream.Purge(ctx, jetstream.WithPurgeSubject(b.description(name)))
 }

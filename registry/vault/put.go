@@ -1,14 +1,12 @@
 package vault
 
-// NATS's client cannot tidy up after a write whose context has ended, and a Delete may
-// overtake what it has sent. So a write runs under the node's context, and a caller
-// that gives up only stops supplying bytes.
+// A Delete may overtake what a write has sent. So a write runs under the node's context,
+// and a caller that gives up only stops the supply of chunks.
 
 import (
-	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
-	"io"
 	"strconv"
 	"time"
 
@@ -25,17 +23,21 @@ func (v *Vault) Put(ctx, life context.Context, name string, value []byte) error 
 	}
 	done := make(chan error)
 	go func() {
-		err := v.write(life, ctx, name, value)
+		tries, err := v.write(life, ctx, name, value)
+		kept := false
 		if !errors.Is(err, errUnwanted) {
 			select {
 			case done <- err:
-				if err == nil {
-					return
-				}
+				kept = err == nil
 			case <-ctx.Done():
 			}
 		}
-		_ = v.Delete(life, name) // it may have been stored after all
+		if kept {
+			tries = tries[:len(tries)-1]
+		} else if err := v.Delete(life, name); err != nil { // it may have been stored after all
+			return
+		}
+		v.discard(life, tries)
 	}()
 	select {
 	case err := <-done:
@@ -45,30 +47,37 @@ func (v *Vault) Put(ctx, life context.Context, name string, value []byte) error 
 	}
 }
 
-func (v *Vault) write(life, caller context.Context, name string, value []byte) error {
-	return v.do(life, len(value), true, func(ctx context.Context, b *bucket) error {
-		meta := jetstream.ObjectMeta{
-			Name: name, Metadata: map[string]string{formatKey: strconv.Itoa(format)},
-			Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(v.store.MaxValue(), 256<<10))},
+// write names a value's chunks only when all are stored, so a description that arrives
+// late does no harm. Each try has chunks of its own, and it returns their IDs.
+func (v *Vault) write(life, caller context.Context, name string, value []byte) (tries []string, err error) {
+	for {
+		var info *jetstream.ObjectInfo
+		var began time.Time
+		err = v.do(life, len(value), true, func(ctx context.Context, b *bucket) error {
+			began = time.Now().Round(0) // the wall clock goes on while a machine is suspended
+			info = &jetstream.ObjectInfo{Bucket: v.name, NUID: rand.Text(), ObjectMeta: jetstream.ObjectMeta{
+				Name: name, Metadata: map[string]string{formatKey: strconv.Itoa(format)},
+				Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(v.store.MaxValue(), maxChunk))},
+			}}
+			tries = append(tries, info.NUID)
+			return b.writeChunks(ctx, caller, info, value)
+		})
+		if err == nil {
+			err = v.do(life, 0, true, func(ctx context.Context, b *bucket) error { return b.describe(ctx, info) })
 		}
-		began := time.Now().Round(0) // the wall clock goes on while a machine is suspended
-		_, err := b.Put(ctx, meta, wanted{caller, bytes.NewReader(value)})
-		if err == nil && time.Since(began) > abandoned/2 {
-			return errStalled
+		if err != nil || time.Since(began) < abandoned/2 { // else its chunks may have been taken for abandoned
+			return tries, err
 		}
-		return err
-	})
-}
-
-// wanted reads for as long as its context lasts.
-type wanted struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (w wanted) Read(p []byte) (int, error) {
-	if w.ctx.Err() != nil {
-		return 0, errUnwanted
 	}
-	return w.Reader.Read(p)
+}
+
+// discard removes chunks that nothing names. A sweep takes those that it cannot.
+func (v *Vault) discard(ctx context.Context, tries []string) {
+	for _, nuid := range tries {
+		if v.do(ctx, 0, false, func(ctx context.Context, b *bucket) error {
+			return b.stream.Purge(ctx, jetstream.WithPurgeSubject(b.chunks(nuid)))
+		}) != nil {
+			return
+		}
+	}
 }

@@ -23,9 +23,6 @@ const (
 	sweepShare = 50
 )
 
-// errStalled has a Put start again, since its chunks may have been taken for abandoned.
-var errStalled = errors.New("the write was held up for too long")
-
 // Tidy removes what crashes have left, first after a wait, and then from time to
 // time while chosen reports true. It returns when ctx ends.
 func (v *Vault) Tidy(ctx context.Context, wait time.Duration, chosen func() bool, failed func(error)) {

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -54,25 +52,27 @@ func (v *Vault) Prepare(ctx context.Context) {
 	}
 }
 
+// attempt bounds one try at moving a value of a size.
+func attempt(ctx context.Context, size int) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, patience/3+time.Duration(size/slowest)*time.Second)
+}
+
 // do runs op, again and again through an outage, until a limit for a value of a size.
 func (v *Vault) do(ctx context.Context, size int, create bool, op func(context.Context, *bucket) error) error {
-	attempt := patience/3 + time.Duration(size/slowest)*time.Second
 	for end := time.Now().Add(patience); ; {
-		within, cancel := context.WithTimeout(ctx, attempt)
+		within, cancel := attempt(ctx, size)
 		b, err := v.open(within, create)
 		if err == nil {
 			err = op(within, b)
 		}
 		cancel()
 		switch {
-		case err == nil, errors.Is(err, errUnwanted), errors.Is(err, ErrNotDurable), errors.Is(err, kv.ErrNewerFormat):
+		case err == nil, errors.Is(err, errUnwanted), errors.Is(err, ErrNotDurable), errors.Is(err, kv.ErrDamaged):
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case errors.Is(err, jetstream.ErrObjectNotFound), errors.Is(err, jetstream.ErrBucketNotFound):
 			return ErrNotFound
-		case errors.Is(err, jetstream.ErrDigestMismatch):
-			return fmt.Errorf("%w: %w", kv.ErrDamaged, err)
 		case kv.Full(err):
 			return fmt.Errorf("%w: it refused a durable object: free some disk there, or relax JetStream's limits: %w", kv.ErrStoreUnavailable, err)
 		case time.Now().After(end):
@@ -83,40 +83,6 @@ func (v *Vault) do(ctx context.Context, size int, create bool, op func(context.C
 		case <-ctx.Done():
 		}
 	}
-}
-
-// Get returns a value.
-func (v *Vault) Get(ctx context.Context, name string) (value []byte, err error) {
-	err = v.do(ctx, 0, false, func(ctx context.Context, b *bucket) error {
-		info, err := b.find(ctx, name)
-		if err != nil {
-			return err
-		}
-		if n, _ := strconv.Atoi(info.Metadata[formatKey]); n > format {
-			return kv.ErrNewerFormat
-		}
-		value = make([]byte, info.Size)
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return value, v.do(ctx, len(value), false, func(ctx context.Context, b *bucket) error {
-		r, err := b.Get(ctx, name)
-		if errors.Is(err, jetstream.ErrObjectNotFound) {
-			if _, err = b.find(ctx, name); err == nil {
-				r, err = b.Get(ctx, name)
-			}
-		}
-		if err != nil {
-			return err
-		}
-		defer r.Close()
-		if _, err = io.ReadFull(r, value); err == nil {
-			_, err = io.Copy(io.Discard, r) // the digest is checked at the end
-		}
-		return err
-	})
 }
 
 // Delete removes a value, if it is there.

@@ -19,7 +19,7 @@ import (
 	"github.com/troupe-go/troupe/transport/broker"
 )
 
-func start(t *testing.T, url string) *Vault {
+func start(t testing.TB, url string) *Vault {
 	b := assert.Must(broker.Open(t.Context(), broker.Config{NATS: []string{url}}))
 	t.Cleanup(b.Close)
 	conn := assert.Must(kv.Dial(t.Context(), b.Connector(""), nil))
@@ -36,6 +36,16 @@ func (v *Vault) keeps(t *testing.T, name string, value []byte) {
 	assert.OK(t, v.Put(t.Context(), t.Context(), name, value))
 	if got := assert.Must(v.Get(t.Context(), name)); !bytes.Equal(got, value) {
 		t.Fatalf("%d bytes came back as %d", len(value), len(got))
+	}
+}
+
+// empties waits for what is removed in the background.
+func (v *Vault) empties(t *testing.T) {
+	t.Helper()
+	for end := time.Now().Add(30 * time.Second); v.info(t).State.Msgs > 0; {
+		if time.Now().After(end) {
+			t.Fatalf("%d messages are left", v.info(t).State.Msgs)
+		}
 	}
 }
 
@@ -66,11 +76,8 @@ func TestPutThatIsGivenUpLeavesNothing(t *testing.T) {
 		}
 		cancel()
 	}
-	for end := time.Now().Add(30 * time.Second); v.info(t).State.Msgs > 0; {
-		if time.Now().After(end) {
-			t.Fatalf("%d writes were given up, and left %d messages", givenUp, v.info(t).State.Msgs)
-		}
-	}
+	t.Logf("%d writes were given up", givenUp)
+	v.empties(t)
 }
 
 func TestOnlyTheLeaderAnswersAndReplicasGrow(t *testing.T) {
@@ -109,19 +116,19 @@ func TestVaultOutlastsALoweredMaxPayload(t *testing.T) {
 	}
 }
 
-// Each read takes a consumer, of which a stream may have only so many.
+// Each read of a large value takes a consumer, of which a stream may have only so many.
 func TestReadsOutnumberTheConsumerLimit(t *testing.T) {
 	t.Parallel()
-	ctx, v := t.Context(), start(t, natstest.Start(t, true))
-	assert.OK(t, v.Put(ctx, ctx, "x", []byte("value")))
+	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), noise(300_000)
+	assert.OK(t, v.Put(ctx, ctx, "x", value))
 	cfg := v.info(t).Config
 	cfg.MaxConsumers = 4
 	assert.Must(v.store.JetStream().UpdateStream(ctx, cfg))
 	var wg sync.WaitGroup
 	for range 4 * cfg.MaxConsumers {
 		wg.Go(func() {
-			if got, err := v.Get(ctx, "x"); err != nil || string(got) != "value" {
-				t.Errorf("got %q, %v", got, err)
+			if got, err := v.Get(ctx, "x"); err != nil || !bytes.Equal(got, value) {
+				t.Errorf("got %d bytes, and error %v", len(got), err)
 			}
 		})
 	}
