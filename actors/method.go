@@ -111,7 +111,7 @@ func (op *Op[S, A, R]) Call(ctx context.Context, h Handle[S], arg A) (result R, 
 	e := h.h.Engine().Objects()
 	result, err = objectengine.Unpack(ctx, e, op.result, packed, codec.Options{DropUnknown: op.dropUnknown, Alias: true})
 	if e.Drop(packed); err != nil {
-		err = fmt.Errorf("the result of %s: %w", op.method.Name, err)
+		err = engine.Unread(fmt.Errorf("the result of %s: %w", op.method.Name, err))
 	}
 	return result, err
 }

@@ -27,6 +27,14 @@ func fate(started bool, err error) error {
 	return notDelivered(err)
 }
 
+// Unread is for an error in unpacking a reply. One that outlived its link is as good as lost.
+func Unread(err error) error {
+	if errors.Is(err, transport.ErrUnreachable) {
+		return outcomeUnknown(err)
+	}
+	return err
+}
+
 // returned is for an error that a method returned: the method itself did run.
 func returned(err error) error { return hide(err, transport.ErrNotDelivered) }
 

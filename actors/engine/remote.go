@@ -88,7 +88,7 @@ func (e *Engine) spawnOn(ctx context.Context, node ids.Node, s Spawning, o *Opti
 	packed := e.unflatten(reply, node)
 	defer store.Drop(packed)
 	result, err := objects.Unpack(ctx, store, spawnedType, packed, codec.Options{})
-	return result.handle, err
+	return result.handle, Unread(err)
 }
 
 func (e *Engine) serveSpawn(ctx context.Context, from ids.Node, r spawnRequest) ([]byte, error) {

@@ -65,7 +65,8 @@ func (e *Engine) sleep(ctx context.Context, o *Object, b bell) error {
 	return err
 }
 
-// awaitStanding returns once the owners of refs know of this node, or cannot.
+// awaitStanding returns once the owners of refs know of this node, or cannot. It fails
+// for refs that were freed on their way, so that their message counts as lost.
 func (e *Engine) awaitStanding(ctx context.Context, refs []*Object) error {
 	if len(refs) == 0 {
 		return nil
@@ -81,6 +82,9 @@ func (e *Engine) awaitStanding(ctx context.Context, refs []*Object) error {
 			if e.Await(owner, -1); err != nil {
 				return err
 			}
+		}
+		if o.Late() {
+			return fmt.Errorf("%w: %w: the message came after its sender had given up the link, and freed what it refers to", ErrLost, transport.ErrUnreachable)
 		}
 	}
 	return nil

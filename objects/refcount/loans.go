@@ -87,11 +87,15 @@ func (t *Table[V]) Accept(lender ids.Node, number uint64, entries []Entry) []*Re
 		if r == nil {
 			r = &Record[V]{ID: e.ID, Owner: e.Owner}
 			t.records.Set(e.ID, r)
-			// The owner's own loan covers the time until it reads the Claim,
-			// which is ahead of the Repay.
-			if e.Owner == lender && lender != t.self && number > t.recalled[lender] && !t.Dead(lender) {
+			switch {
+			case number <= t.recalled[lender]:
+				r.more().uncovered = number != 0 && e.Owner != 0 // else it had no loan, or needs none
+				t.ask(r)
+			case e.Owner == lender && lender != t.self && !t.Dead(lender):
+				// The owner's own loan covers the time until it reads the Claim,
+				// which is ahead of the Repay.
 				t.host.Send(lender, Message{Op: Claim, ID: r.ID})
-			} else {
+			default:
 				t.ask(r)
 			}
 		}
@@ -179,6 +183,7 @@ func (t *Table[V]) Receive(from ids.Node, m Message) {
 	case Granted:
 		// An answer to an earlier Borrow may have been undone by a Return since.
 		if r != nil && r.Owner == from && r.Standing == Asked && r.links.asked == m.Loan {
+			r.links.uncovered = false
 			t.resolve(r, Good)
 		}
 	case Denied:

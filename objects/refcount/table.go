@@ -46,6 +46,7 @@ type links[V any] struct {
 	nested    []*Record[V]
 	debts     []*debt[V] // that wait for the owner's answer
 	asked     uint64     // the number of the latest Borrow
+	uncovered bool       // it came after its loan was recalled, and has not been granted since
 	// former is the owners that an Inherited has displaced. Successive heirs'
 	// announcements can cross, so any of them may be the real one.
 	former []ids.Node
@@ -71,6 +72,10 @@ func (r *Record[V]) Borrowers() iter.Seq[ids.Node] {
 
 // Borrowed reports whether the object has a borrower.
 func (r *Record[V]) Borrowed() bool { return r.links != nil && len(r.links.borrowers) > 0 }
+
+// Late reports whether the object was freed because the message that brought its ref
+// came after the sender had given that up.
+func (r *Record[V]) Late() bool { return r.Standing == Unknown && r.links != nil && r.links.uncovered }
 
 // Nested returns the objects that this one contains.
 func (r *Record[V]) Nested() []*Record[V] {

@@ -130,6 +130,12 @@ func TestRecalledRefArrivesLate(t *testing.T) {
 	wantStanding(t, late, Asked)
 	settle(owner, receiver)
 	wantStanding(t, late, Unknown)
+	if !late.Late() {
+		t.Error("the ref is not known to be late")
+	}
+	if receiver.Accept(owner.self, loan, []Entry{{ID: ids.ID{Node: owner.self, Seq: 99}}})[0].Late() {
+		t.Error("an object with no owner cannot have been freed by one")
+	}
 }
 
 func TestAnOldGrantAnswersNoNewBorrow(t *testing.T) {
