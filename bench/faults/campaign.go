@@ -73,6 +73,9 @@ func (c *campaign) conduct(r *report) (err error) {
 	}
 	defer c.network.Close()
 	c.plan(c.network.Name, c.network.Addr())
+	if err := c.route(); err != nil {
+		return err
+	}
 	if c.gauge, err = openGauge(c.ctx, c.nodes[0].spec); err != nil {
 		return err
 	}
@@ -116,13 +119,11 @@ func (c *campaign) plan(listens func(addr, name string), proxy string) {
 		listens(m.Listen, name)
 		return m
 	}
-	var urls, routes []string
-	if c.arrangement == external {
-		routes = []string{freeport.Addr(), freeport.Addr(), freeport.Addr()}
-	}
-	for i, route := range routes {
+	var urls []string
+	for i := 0; i < 3 && c.arrangement == external; i++ {
 		m := add(fmt.Sprint("nats", i))
-		m.Route, m.Routes, m.DataDir = route, routes, filepath.Join(c.dir, "data", m.Name)
+		m.Route, m.Nowhere, m.DataDir = freeport.Addr(), freeport.Addr(), filepath.Join(c.dir, "data", m.Name)
+		listens(m.Route, m.Name)
 		c.servers, urls = append(c.servers, m), append(urls, "nats://"+m.Listen)
 	}
 	secret := troupe.NewSecret()
@@ -140,6 +141,23 @@ func (c *campaign) plan(listens func(addr, name string), proxy string) {
 		}
 		c.nodes = append(c.nodes, m)
 	}
+}
+
+// route leads the NATS servers to each other through the proxy.
+func (c *campaign) route() error {
+	for _, from := range c.servers {
+		for _, to := range c.servers {
+			if from == to {
+				continue
+			}
+			door, err := c.network.Door(from.Name, to.Route)
+			if err != nil {
+				return err
+			}
+			from.Routes = append(from.Routes, door)
+		}
+	}
+	return nil
 }
 
 // windDown checks, with every fault undone, that the cluster works again, that

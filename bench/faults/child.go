@@ -43,8 +43,9 @@ const (
 type spec struct {
 	Name, Listen, DataDir string
 	// Of a NATS server.
-	Route  string
-	Routes []string
+	Route   string
+	Routes  []string
+	Nowhere string // what it advertises, so that no server finds a way round the proxy
 	// Of a node.
 	Join, NATS              []string
 	Proxy, Secret, SpillDir string
@@ -133,7 +134,7 @@ func (c *child) listen() {
 func (c *child) runServer(ctx context.Context) error {
 	opts := &server.Options{
 		ServerName: c.Name, NoSigs: true, JetStream: true, StoreDir: c.DataDir, SyncAlways: true, Logtime: true,
-		Cluster: server.ClusterOpts{Name: "faults", PingInterval: 2 * time.Second, MaxPingsOut: 3},
+		Cluster: server.ClusterOpts{Name: "faults", PingInterval: 2 * time.Second, MaxPingsOut: 3, Advertise: c.Nowhere},
 	}
 	opts.Host, opts.Port = hostPort(c.Listen)
 	opts.Cluster.Host, opts.Cluster.Port = hostPort(c.Route)

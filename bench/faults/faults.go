@@ -20,6 +20,7 @@ const (
 	worker                // the process of a founder that has no store
 	spare                 // a node that is not running
 	store                 // the process of the store's node, or of one NATS server
+	routes                // the links between one NATS server and the others
 )
 
 // fault is a kind of fault. Its function returns once it has been undone.
@@ -65,12 +66,21 @@ var faults = []fault{
 		e.target.end(syscall.SIGKILL) // NATS takes no writes after a disk error until it is restarted
 		e.target.start()
 	}},
+	{"split-store", routes, func(c *campaign, e *event) {
+		var rules []proxy.Rule
+		for _, other := range c.servers {
+			pair := both(e.target.Name, other.Name, proxy.Rule{Stall: true})
+			rules = append(rules, [][]proxy.Rule{pair, pair, pair[:1], pair[1:]}[e.seed%4]...)
+		}
+		defer c.network.Impose(rules...)()
+		c.sleep(e.length)
+	}},
 }
 
 // strike injects one fault, once no other is acting on the same process or on the store.
 func (c *campaign) strike(e *event) {
 	switch e.fault.target {
-	case store:
+	case store, routes:
 		c.storeTurn.Lock()
 		defer c.storeTurn.Unlock()
 		defer c.awaitStore()

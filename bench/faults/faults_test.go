@@ -47,8 +47,9 @@ func TestScheduleDependsOnlyOnTheSeedAndHasEveryKind(t *testing.T) {
 			t.Errorf("the %s schedule does not follow its seed", arrangement)
 		}
 		for _, name := range faultNames() {
-			if !slices.ContainsFunc(first, func(line string) bool { return strings.HasPrefix(line, name+" ") }) {
-				t.Errorf("the %s schedule has no %s", arrangement, name)
+			has := slices.ContainsFunc(first, func(line string) bool { return strings.HasPrefix(line, name+" ") })
+			if want := arrangement == external || name != "split-store"; has != want {
+				t.Errorf("the %s schedule has %s: %v", arrangement, name, has)
 			}
 		}
 	}

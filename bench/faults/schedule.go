@@ -71,6 +71,8 @@ func (c *campaign) targets(t target) []*member {
 	switch {
 	case t == spare:
 		return c.nodes[founders:]
+	case t == routes:
+		return c.servers
 	case t != store:
 		return c.nodes[first:founders]
 	case c.arrangement == external:

@@ -39,10 +39,11 @@ func (r *Rule) covers(from, to string) bool {
 
 // Proxy is the network of one campaign.
 type Proxy struct {
-	listener net.Listener
+	addr string
 
 	mu      sync.Mutex
 	names   map[string]string // by address
+	doors   []net.Listener
 	rules   map[*Rule]struct{}
 	sockets map[*socket]struct{}
 	lifted  chan struct{} // closed and replaced when a rule goes
@@ -55,26 +56,47 @@ type socket struct {
 }
 
 // Start listens on a free loopback port.
-func Start() (*Proxy, error) {
+func Start() (p *Proxy, err error) {
+	p = &Proxy{names: map[string]string{}, rules: map[*Rule]struct{}{}, sockets: map[*socket]struct{}{}, lifted: make(chan struct{})}
+	p.addr, err = p.listen(func(near net.Conn) {
+		var from, addr string
+		if _, err := fmt.Fscanln(bufio.NewReader(near), &from, &addr); err == nil { // nothing follows until it is answered
+			p.serve(near, from, addr, near)
+		}
+	})
+	return p, err
+}
+
+// Door returns an address that leads one party to another address, for a party that cannot use Dialer.
+func (p *Proxy) Door(from, addr string) (string, error) {
+	return p.listen(func(near net.Conn) { p.serve(near, from, addr, io.Discard) })
+}
+
+func (p *Proxy) listen(serve func(net.Conn)) (string, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	p := &Proxy{listener: l, names: map[string]string{}, rules: map[*Rule]struct{}{}, sockets: map[*socket]struct{}{}, lifted: make(chan struct{})}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.doors = append(p.doors, l)
 	go func() {
 		for {
 			conn, err := l.Accept()
 			if err != nil {
 				return
 			}
-			go p.serve(conn)
+			go func() {
+				defer conn.Close()
+				serve(conn)
+			}()
 		}
 	}()
-	return p, nil
+	return l.Addr().String(), nil
 }
 
 // Addr is what to give to Dialer.
-func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+func (p *Proxy) Addr() string { return p.addr }
 
 // Name says who listens at an address. The proxy connects to no other.
 func (p *Proxy) Name(addr, name string) {
@@ -114,7 +136,11 @@ func (p *Proxy) Sever(name string) {
 
 // Close stops the proxy.
 func (p *Proxy) Close() {
-	p.listener.Close()
+	p.mu.Lock()
+	for _, l := range p.doors {
+		l.Close()
+	}
+	p.mu.Unlock()
 	p.Sever("")
 }
 
@@ -148,12 +174,8 @@ func (p *Proxy) delay(from, to string) (d time.Duration) {
 	return d
 }
 
-func (p *Proxy) serve(near net.Conn) {
-	defer near.Close()
-	s, addr := new(socket), ""
-	if _, err := fmt.Fscanln(bufio.NewReader(near), &s.from, &addr); err != nil { // nothing follows until it is answered
-		return
-	}
+func (p *Proxy) serve(near net.Conn, from, addr string, answer io.Writer) {
+	s := &socket{from: from}
 	s.ctx, s.cut = context.WithCancel(context.Background())
 	p.mu.Lock()
 	s.to, p.sockets[s] = p.names[addr], struct{}{}
@@ -171,11 +193,11 @@ func (p *Proxy) serve(near net.Conn) {
 	}
 	far, err := net.Dial("tcp", addr)
 	if err != nil {
-		_, _ = near.Write([]byte{refused}) // the dialer may have given up
+		_, _ = answer.Write([]byte{refused}) // the dialer may have given up
 		return
 	}
 	defer far.Close()
-	_, _ = near.Write([]byte{connected})
+	_, _ = answer.Write([]byte{connected})
 	go p.relay(s, near, far, s.from, s.to)
 	go p.relay(s, far, near, s.to, s.from)
 	<-s.ctx.Done()
