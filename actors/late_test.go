@@ -58,6 +58,14 @@ func (d *dam) close() (open func()) {
 	})
 }
 
+// newDammedWorld has a host that gives up its link long before the caller does.
+func newDammedWorld(t *testing.T) (*world, *dam) {
+	d := new(dam)
+	return newWorld(t, nodetest.Embedded,
+		nodetest.Only(0, func(cfg *troupe.Config) { cfg.Dial, cfg.LinkTimeout = d.dial, 10*time.Minute }),
+		nodetest.Only(1, func(cfg *troupe.Config) { cfg.LinkTimeout = brief })), d
+}
+
 // Breed returns the only strong handle to a new actor.
 var Breed = actors.Query(Puppet, "breed", func(_ *puppet, ctx context.Context) (handle, error) {
 	return Puppet.Spawn(ctx, troupe.From(ctx), 0)
@@ -74,10 +82,7 @@ func TestReplyThatOutlivedItsRefsIsAFailure(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			var d dam
-			w := newWorld(t, nodetest.Embedded,
-				nodetest.Only(0, func(cfg *troupe.Config) { cfg.Dial, cfg.LinkTimeout = d.dial, 10*time.Minute }),
-				nodetest.Only(1, func(cfg *troupe.Config) { cfg.LinkTimeout = brief }))
+			w, d := newDammedWorld(t)
 			h := w.spawn(t, actors.Named("breeder"))
 			w.wantSum(t, h, 0, 0)
 			open := d.close()
@@ -92,4 +97,60 @@ func TestReplyThatOutlivedItsRefsIsAFailure(t *testing.T) {
 			wantErr(t, assert.Receive(t, result), troupe.ErrUnreachable, actors.ErrOutcomeUnknown)
 		})
 	}
+}
+
+// Tail yields one item, and takes its cancellation for an ordinary end if n is 0.
+var Tail = actors.StreamMethod(Puppet, "tail", func(_ *puppet, ctx context.Context, n int, yield func(int) error) error {
+	if err := yield(n); err != nil {
+		return err
+	}
+	if <-ctx.Done(); n == 0 {
+		return nil
+	}
+	return ctx.Err()
+})
+
+// interrupted returns how a Tail ends if interrupt is called after its item.
+func (w *world) interrupted(h handle, n int, interrupt func()) error {
+	for _, err := range Tail.Go(w.ctx, h, n).Values(w.ctx) {
+		if err != nil {
+			return err
+		}
+		interrupt()
+	}
+	return nil
+}
+
+// A stream's end travels apart from the news of its link or of its actor, and may be first.
+func TestInterruptedStreamEndsWithTheCause(t *testing.T) {
+	t.Parallel()
+	for n, name := range []string{"link, nil", "link, cancelled"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, d := newDammedWorld(t)
+			h, other := w.spawn(t, actors.Named("tail")), w.spawn(t, actors.Named("other"))
+			w.wantSum(t, other, 0, 0)
+			open := func() {}
+			err := w.interrupted(h, n, func() {
+				open = d.close()
+				go w.add(other) //nolint:errcheck // its reply goes unacknowledged, so the host gives up
+			})
+			open()
+			wantErr(t, err, troupe.ErrUnreachable, actors.ErrOutcomeUnknown)
+		})
+	}
+	t.Run("close", func(t *testing.T) {
+		apart(t, func(t *testing.T, w *world) {
+			err := w.interrupted(w.spawn(t), 0, func() { _ = w.there.Shutdown(nodetest.Within(t, brief/4)) })
+			wantErr(t, err, actors.ErrDied, actors.ErrOutcomeUnknown)
+		})
+	})
+	t.Run("kill", func(t *testing.T) {
+		everywhere(t, func(t *testing.T, w *world) {
+			for i := range 40 {
+				h := w.spawn(t)
+				wantErr(t, w.interrupted(h, i%2, func() { assert.OK(t, h.Kill(w.ctx)) }), actors.ErrDied, actors.ErrOutcomeUnknown)
+			}
+		})
+	})
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/troupe-go/troupe/internal/wire"
 	"github.com/troupe-go/troupe/lineage"
 	objects "github.com/troupe-go/troupe/objects/engine"
+	"github.com/troupe-go/troupe/transport"
 )
 
 // job is a call whose result is an object or a stream. It is a lineage.Runner.
@@ -205,8 +207,25 @@ func (io *IO) RunStream(ctx context.Context, body func(*lineage.Execution) error
 		}
 	}()
 	err = returned(errs.Copy(body(&s.Execution)))
+	if errors.Is(c.Err(), context.Canceled) && (err == nil || errors.Is(err, context.Canceled)) {
+		err = outcomeUnknown(c.interruption())
+	}
 	finished = true
 	return run.Encoded(wire.AppendNode(nil, e.Self())), nil
+}
+
+// interruption says what cancelled a stream that is still being read. Its end travels
+// apart from that news and may be first, so it must not pass for an ordinary one.
+func (c *call) interruption() error {
+	switch a := c.actor; {
+	case a.is(dead):
+		return a.death()
+	case a.kind.engine.closing.Load():
+		return fmt.Errorf("%w: %s is on a node that is closing: %w", ErrDied, a.label(), transport.ErrClosed)
+	case a.is(crashed):
+		return fmt.Errorf("%s is restarting after a crash in another turn: %w", a.label(), context.Canceled)
+	}
+	return fmt.Errorf("%w: %s gave up the link that the call came by", transport.ErrUnreachable, c.actor.label())
 }
 
 var errStreamMismatch = fmt.Errorf("%w: the method is a stream on one node and not on the other", codec.ErrMismatch)
