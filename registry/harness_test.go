@@ -45,6 +45,7 @@ type wire struct {
 	mu    sync.Mutex
 	cut   bool
 	deaf  bool
+	after int // bytes to write before it goes deaf, if positive
 	conns []net.Conn
 }
 
@@ -77,6 +78,23 @@ func (w *wire) set(cut, deaf bool) {
 type tap struct {
 	net.Conn
 	w *wire
+}
+
+// deafAfter has the wire go deaf in the middle of a large write.
+func (w *wire) deafAfter(bytes int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.after = bytes
+}
+
+func (c tap) Write(p []byte) (int, error) {
+	c.w.mu.Lock()
+	if c.w.after > 0 {
+		c.w.after -= len(p)
+		c.w.deaf = c.w.after <= 0
+	}
+	c.w.mu.Unlock()
+	return c.Conn.Write(p)
 }
 
 func (c tap) Read(p []byte) (int, error) {

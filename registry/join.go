@@ -203,7 +203,8 @@ func (r *Registry) openStores(ctx context.Context) (err error) {
 		cfg.Replaced = func() { r.evict("the control store was replaced by a new one") }
 		wg.Go(func() { *store, failures[i] = kv.Open(ctx, conn, cfg) })
 	}
-	open(0, &r.data, r.conn, "data", kv.Config{Announce: namePrefix, KeysOnly: true})
+	// The others need no Reserve: a node that a late write brings back runs out of lease again.
+	open(0, &r.data, r.conn, "data", kv.Config{Announce: namePrefix, KeysOnly: true, Reserve: true})
 	open(1, &r.nodes, r.conn, "nodes", kv.Config{Announce: nodePrefix})
 	open(2, &r.leases, r.leaseConn, "leases", kv.Config{Announce: leasePrefix, Timeout: min(r.cfg.Lease/2, 2*time.Second)})
 	wg.Wait()

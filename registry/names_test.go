@@ -149,12 +149,13 @@ func TestAbandonedChangesAreUndone(t *testing.T) {
 			return e.Node
 		}
 
-		b.wire.set(false, true) // its writes arrive, and their answers do not
+		b.wire.deafAfter(32 << 10) // its values arrive, and their answers do not
 		ctx, cancel := context.WithCancel(t.Context())
 		results := make(chan error, 2)
-		go func() { _, _, err := b.Claim(ctx, Entry{Name: "new"}); results <- err }()
+		go func() { _, _, err := b.Claim(ctx, Entry{Name: "new", Spec: make([]byte, 64<<10)}); results <- err }()
+		eventually(t, "the claim is written", func() bool { return holderOf("new") == b.id })
 		go func() { _, _, err := b.TakeOver(ctx, old, []byte("two")); results <- err }()
-		eventually(t, "both are written", func() bool { return holderOf("new") == b.id && holderOf("moved") == b.id })
+		eventually(t, "the takeover is written", func() bool { return holderOf("moved") == b.id })
 		cancel()
 		assert.Is(t, <-results, context.Canceled)
 		assert.Is(t, <-results, context.Canceled)

@@ -90,7 +90,7 @@ func TestNodeHearsOnlyOfNamesThatItUses(t *testing.T) {
 		before := nc.Stats().InMsgs
 		all := claimAll()
 		assert.OK(t, nc.Flush())
-		if heard := nc.Stats().InMsgs - before; heard >= many/2 {
+		if heard := nc.Stats().InMsgs - before; heard >= many { // a claim is two writes
 			t.Fatalf("got %d messages for %d claims that it has no use for", heard, many)
 		}
 		return all

@@ -12,7 +12,7 @@ import (
 )
 
 // Conn is a NATS connection that Stores share. It buffers nothing while it is
-// down, so a write is never delivered long after its caller gave up.
+// down, so it never sends a write long after its caller gave up.
 type Conn struct {
 	line    *broker.Line
 	session atomic.Pointer[session]

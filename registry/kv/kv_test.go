@@ -98,6 +98,71 @@ func (c lossyConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// A stalled socket or a frozen server may deliver a write long after its repeat has won.
+func TestLateCopyOfAWriteBringsNoKeyBack(t *testing.T) {
+	t.Parallel()
+	ctx, c := t.Context(), connect(t, natstest.Start(t, true))
+	s := assert.Must(Open(ctx, c, Config{Bucket: "b", Create: true, Reserve: true}))
+	spy := assert.Must(c.NATS().SubscribeSync(s.subjects + "k"))
+	made := assert.Must(s.Swap(ctx, "k", []byte("first"), 0))
+	assert.OK(t, s.Delete(ctx, "k", assert.Must(s.Swap(ctx, "k", []byte("second"), made))))
+	copies, _, _ := spy.Pending()
+	for range copies {
+		m := assert.Must(spy.NextMsgWithContext(ctx))
+		assert.Must(c.NATS().RequestMsgWithContext(ctx, &nats.Msg{Subject: m.Subject, Header: m.Header, Data: m.Data}))
+		if it := assert.Must(s.last(ctx, "k")); it.Revision != 0 && !it.Deleted {
+			t.Fatalf("the key came back as %q", it.Value)
+		}
+	}
+	if _, _, err := s.Get(ctx, "k"); !errors.Is(err, ErrNotFound) || copies < 3 {
+		t.Fatalf("after %d late copies: %v", copies, err)
+	}
+}
+
+func TestReadersRemoveOnlyOldReservations(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	s := assert.Must(Open(ctx, connect(t, natstest.Start(t, true)), Config{Bucket: "b", Create: true, Reserve: true}))
+	w := s.NewWrite("k", nil, 0)
+	assert.OK(t, w.reserve(ctx))
+	_, _, err := s.Get(ctx, "k")
+	assert.Is(t, err, ErrNotFound)
+	assert.OK(t, w.publish(ctx), s.NewWrite("abandoned", nil, 0).reserve(ctx))
+	s.cfg.Patience = 100 * time.Millisecond
+	for end := time.Now().Add(30 * time.Second); len(assert.Must(s.Keys(ctx, ""))) > 1; _, _, _ = s.Get(ctx, "abandoned") {
+		if time.Now().After(end) {
+			t.Fatal("an old reservation is still there")
+		}
+	}
+}
+
+func TestReservedKeyHasOneWinnerAmongReaders(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	s := assert.Must(Open(ctx, connect(t, natstest.Start(t, true)), Config{Bucket: "b", Create: true, Reserve: true}))
+	for round := range 30 {
+		var winners atomic.Int32
+		key := strconv.Itoa(round)
+		assert.Together(t, 8, func(i int) error {
+			if i%2 == 0 {
+				for {
+					if _, _, err := s.Get(ctx, key); !errors.Is(err, ErrNotFound) {
+						return err
+					}
+				}
+			}
+			_, err := s.Swap(ctx, key, nil, 0)
+			if err == nil {
+				winners.Add(1)
+			} else if errors.Is(err, ErrConflict) {
+				return nil
+			}
+			return err
+		})
+		assert.Equal(t, "winners", winners.Load(), 1)
+	}
+}
+
 func TestLostAnswer(t *testing.T) {
 	t.Parallel()
 	l := &lossy{}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -48,7 +49,8 @@ func (s *Store) read(ctx context.Context, key string) (it Item, err error) {
 	if err != nil {
 		return Item{}, err
 	}
-	if it.Deleted {
+	// A marker with no token is a reservation. A reader that polls must not keep a slower writer from using it.
+	if it.Deleted && (it.token != token{} || time.Since(it.Time) > s.cfg.Patience) {
 		s.removeMarker(ctx, key, it.Revision)
 	}
 	if it.Deleted || it.Revision == 0 {

@@ -60,6 +60,9 @@ type Config struct {
 	// subject AnnounceOn, for Watch; with their values unless KeysOnly is set.
 	Announce, AnnounceOn string
 	KeysOnly             bool
+	// Reserve has a new key start as a delete marker, which costs a write. Without it, a
+	// copy of the key's first write that arrives after its deletion brings it back.
+	Reserve bool
 	// Timeout bounds one attempt (default 3 s), and Patience all the attempts of one call (default 15 s).
 	Timeout, Patience time.Duration
 	// GiveUp, if set, is asked after each failed attempt whether to stop early.

@@ -123,7 +123,10 @@ func (w *Write) attempt(ctx context.Context) error {
 		return final{fmt.Errorf("%w: %d bytes, and the limit is %d: store less, or raise the NATS server's max_payload", ErrTooLarge, n, limit)}
 	}
 	for w.revision == 0 {
-		err := w.publish(ctx)
+		err := w.reserve(ctx)
+		if err == nil {
+			err = w.publish(ctx)
+		}
 		if c := code(err); c != codeWrongSequence && c != codeWriteInFlight {
 			return err
 		}
@@ -151,23 +154,39 @@ func (w *Write) attempt(ctx context.Context) error {
 	return nil
 }
 
-func (w *Write) publish(ctx context.Context) error {
-	msg := &nats.Msg{Subject: w.s.subjects + w.key, Data: w.data, Header: nats.Header{
+// reserve gives a new key a revision to expect. Absence may come again, but a revision
+// never does, and a late copy of the marker is only another way of being absent.
+func (w *Write) reserve(ctx context.Context) (err error) {
+	if w.expect == 0 && w.s.cfg.Reserve {
+		w.expect, err = w.send(ctx, seal(kindMarker, token{}, nil), true)
+	}
+	return err
+}
+
+func (w *Write) publish(ctx context.Context) (err error) {
+	switch w.revision, err = w.send(ctx, w.data, w.marker); {
+	case err == nil:
+		w.doubt = false
+	case code(err) == 0 && !errors.Is(err, nats.ErrNoResponders):
+		w.doubt = true
+	}
+	return err
+}
+
+// send returns the revision that it made, or 0.
+func (w *Write) send(ctx context.Context, data []byte, marker bool) (uint64, error) {
+	msg := &nats.Msg{Subject: w.s.subjects + w.key, Data: data, Header: nats.Header{
 		jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(w.expect, 10)},
 	}}
-	if w.marker {
+	if marker {
 		msg.Header.Set("KV-Operation", "DEL")
 	}
 	if w.s.durable && w.expect != 0 { // see keepOne
 		msg.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
 	}
 	var ack response
-	err := w.s.request(ctx, msg, &ack)
-	switch {
-	case err == nil:
-		w.revision, w.doubt = ack.Seq, false
-	case code(err) == 0 && !errors.Is(err, nats.ErrNoResponders):
-		w.doubt = true
+	if err := w.s.request(ctx, msg, &ack); err != nil {
+		return 0, err
 	}
-	return err
+	return ack.Seq, nil
 }
