@@ -44,7 +44,7 @@ func newWorld(t *testing.T, a nodetest.Arrangement, opts ...troupetest.Option) *
 	})
 	w.Cluster = a.Start(t, append([]troupetest.Option{listen}, opts...)...)
 	w.here, w.there, w.other = w.Node(0), w.Node(1%a.Nodes), w.Node(2%a.Nodes)
-	w.ctx = nodetest.Within(t, steady)
+	w.ctx = nodetest.Guard(t)
 	return w
 }
 

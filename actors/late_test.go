@@ -3,7 +3,6 @@ package actors_test
 import (
 	"context"
 	"net"
-	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -66,20 +65,20 @@ func newDammedWorld(t *testing.T) (*world, *dam) {
 		nodetest.Only(1, func(cfg *troupe.Config) { cfg.LinkTimeout = brief })), d
 }
 
-// Breed returns the only strong handle to a new actor.
-var Breed = actors.Query(Puppet, "breed", func(_ *puppet, ctx context.Context) (handle, error) {
-	return Puppet.Spawn(ctx, troupe.From(ctx), 0)
-})
+var (
+	// Breed returns a new actor, and leaves its own handle to that in bred.
+	Breed = actors.Query(Puppet, "breed", func(_ *puppet, ctx context.Context) (handle, error) {
+		h, err := Puppet.Spawn(ctx, troupe.From(ctx), 0)
+		bred <- h
+		return h, err
+	})
+	bred = make(chan handle, 1)
+)
 
 // The host gives up the link and recalls its loan, and only then does the reply arrive.
 func TestReplyThatOutlivedItsRefsIsAFailure(t *testing.T) {
 	t.Parallel()
-	for name, ask := range map[string]func(*world, handle) error{
-		"Spawn": func(w *world, _ handle) error {
-			return assert.ErrOf(Puppet.Spawn(w.ctx, w.here, 0, w.onThere()))
-		},
-		"Call": func(w *world, h handle) error { return assert.ErrOf(Breed.Call(w.ctx, h)) },
-	} {
+	for _, name := range []string{"Spawn", "Call"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w, d := newDammedWorld(t)
@@ -87,12 +86,18 @@ func TestReplyThatOutlivedItsRefsIsAFailure(t *testing.T) {
 			w.wantSum(t, h, 0, 0)
 			open := d.close()
 			defer open()
-			result := async(func() error { return ask(w, h) })
-			w.Await(w.there, "the reply has left", func(s troupe.Stats) bool { return s.Objects.Loans == 1 })
-			w.Await(w.there, "its handle is given up", func(s troupe.Stats) bool {
-				runtime.GC() // for the handle that Breed made
-				return s.Objects.Loans+s.Objects.Anchors == 0
+			result := async(func() error {
+				if name == "Spawn" {
+					return assert.ErrOf(Puppet.Spawn(w.ctx, w.here, 0, w.onThere()))
+				}
+				return assert.ErrOf(Breed.Call(w.ctx, h))
 			})
+			w.Await(w.there, "the reply has left", func(s troupe.Stats) bool { return s.Objects.Loans == 1 })
+			w.Await(w.there, "its loan is recalled", func(s troupe.Stats) bool { return s.Objects.Loans == 0 })
+			if name == "Call" {
+				assert.Receive(t, bred).Release()
+			}
+			w.Await(w.there, "nothing holds its actor", func(s troupe.Stats) bool { return s.Objects.Anchors == 0 })
 			open()
 			wantErr(t, assert.Receive(t, result), troupe.ErrUnreachable, actors.ErrOutcomeUnknown)
 		})

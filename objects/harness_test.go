@@ -38,7 +38,7 @@ type world struct {
 func newWorld(t *testing.T, a nodetest.Arrangement, opts ...troupetest.Option) *world {
 	t.Helper()
 	c := a.Start(t, opts...)
-	return &world{c, t, nodetest.Within(t, 2*steady), c.Node(0), c.Node(1 % a.Nodes), c.Node(2 % a.Nodes)}
+	return &world{c, t, nodetest.Guard(t), c.Node(0), c.Node(1 % a.Nodes), c.Node(2 % a.Nodes)}
 }
 
 func play(t *testing.T, where []nodetest.Arrangement, test func(*world), opts []troupetest.Option) {

@@ -53,7 +53,7 @@ func start(t *testing.T, workers int, opts ...troupetest.Option) *world {
 	t.Parallel()
 	base := troupetest.Configure(func(i int, cfg *troupe.Config) { cfg.CPUs, cfg.Client = 1, i == 0 && workers > 0 })
 	c := nodetest.Arrangement{Nodes: 1 + workers}.Start(t, append([]troupetest.Option{base}, opts...)...)
-	return &world{c, t, nodetest.Within(t, steady), c.Node(0)}
+	return &world{c, t, nodetest.Guard(t), c.Node(0)}
 }
 
 // everywhere runs a test on one node, and with one worker that is embedded or on

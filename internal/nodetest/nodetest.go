@@ -97,6 +97,10 @@ func Run(t *testing.T, where []Arrangement, test func(*testing.T, Arrangement)) 
 	}
 }
 
+// Guard returns a context that ends a test that hangs. It allows for a whole test of many
+// steps, under the race detector, on two cores that two dozen others share.
+func Guard(t *testing.T) context.Context { return Within(t, 4*Steady) }
+
 // Within returns a context that ends after d, or with the test.
 func Within(t *testing.T, d time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), d)

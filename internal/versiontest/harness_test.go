@@ -48,7 +48,7 @@ func start(t *testing.T, configure ...func(*troupe.Config)) *world {
 			fn(cfg)
 		}
 	}))
-	return &world{c, t, nodetest.Within(t, steady), c.Node(0)}
+	return &world{c, t, nodetest.Guard(t), c.Node(0)}
 }
 
 // theirs starts a process of the other release, and waits until the first node knows it.
