@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
+	"github.com/troupe-go/troupe/internal/run"
 	"github.com/troupe-go/troupe/registry/internal/natscluster"
 	"github.com/troupe-go/troupe/registry/kv"
 	"github.com/troupe-go/troupe/transport/broker"
@@ -85,7 +87,12 @@ func TestOnlyTheLeaderAnswersAndReplicasGrow(t *testing.T) {
 	ctx, v := t.Context(), start(t, natscluster.Start(t)[0].ClientURL())
 	js := v.store.JetStream()
 	made := assert.Must(js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: v.name}))
-	assert.Must(made.PutString(ctx, "old", "value"))
+	var err error
+	run.Until(ctx, func() bool { // this server may not yet have heard where the bucket is
+		_, err = made.PutString(ctx, "old", "value")
+		return !errors.Is(err, nats.ErrNoResponders)
+	})
+	assert.OK(t, err)
 	direct := assert.Must(js.Conn().SubscribeSync("$JS.API.DIRECT.>"))
 	v.Prepare(ctx)
 	if got := assert.Must(v.Get(ctx, "old")); string(got) != "value" {
