@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -101,13 +100,7 @@ func record(ctx context.Context, h handle, m numbered) error {
 	return err
 }
 
-func noise(size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	return data
-}
-
-var large = noise(1<<20 + 4321) // past NATS's largest payload
+var large = assert.Noise(1<<20 + 4321) // past NATS's largest payload
 
 // load is nothing for most messages, and large for one in every.
 func load(i, every int) []byte {

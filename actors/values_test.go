@@ -90,7 +90,7 @@ func TestTimeKeepsItsInstantAndOffset(t *testing.T) {
 }
 
 func TestArgumentsAndResultsOfTensOfMebibytes(t *testing.T) {
-	sent := noise(40<<20 + 1)
+	sent := assert.Noise(40<<20 + 1)
 	heavy(t, func(t *testing.T, w *world) {
 		h := w.spawn(t)
 		for _, size := range []int{0, 1 << 10, 16 << 10, 256 << 10, 256<<10 + 1, 1 << 20, len(sent)} {

@@ -23,7 +23,7 @@ func external(t *testing.T, change func(*server.Options)) (*network, *natstest.S
 
 func carries(t *testing.T, link *Link, to *node, size int) {
 	t.Helper()
-	data := noise(size)
+	data := assert.Noise(size)
 	link.Send(KindActor, nil, data)
 	if got := assert.Receive(t, to.records); !bytes.Equal(got, data) {
 		t.Fatalf("a record of %d bytes arrived changed, with %d", size, len(got))
@@ -45,7 +45,7 @@ func TestLinkOutlastsALoweredMaxPayload(t *testing.T) {
 	link := a.Link(b.id, Main)
 	srv.Reload(func(o *server.Options) { o.MaxPayload = broker.MinPayload })
 	carries(t, link, b, 1<<20)
-	assert.OK(t, a.call(t, b, string(noise(100_000))))
+	assert.OK(t, a.call(t, b, string(assert.Noise(100_000))))
 }
 
 func TestLinkOutlastsBeingCutAsASlowConsumer(t *testing.T) {
@@ -55,7 +55,7 @@ func TestLinkOutlastsBeingCutAsASlowConsumer(t *testing.T) {
 	// The server queues what it cannot write, as it would for many links' windows.
 	flood, err := a.cfg.Broker.Connect(t.Context(), "")
 	assert.OK(t, err)
-	link, junk := a.Link(b.id, Main), noise(60<<10)
+	link, junk := a.Link(b.id, Main), assert.Noise(60<<10)
 	b.deaf.Lock()
 	link.Send(KindActor, []byte("first"), nil)
 	for srv.NumSlowConsumers() == 0 {

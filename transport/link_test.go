@@ -3,7 +3,6 @@ package transport
 import (
 	"bytes"
 	"fmt"
-	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -13,15 +12,9 @@ import (
 	"github.com/troupe-go/troupe/transport/protocol"
 )
 
-func noise(n int) []byte {
-	b := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
-	return b
-}
-
 func TestRecordsOfEverySize(t *testing.T) {
 	bothWays(t, func(t *testing.T, w *network) {
-		a, b, data := w.start(), w.start(), noise(2*protocol.Window+1)
+		a, b, data := w.start(), w.start(), assert.Noise(2*protocol.Window+1)
 		sizes := []int{0, 1, protocol.CopyBelow - 1, protocol.CopyBelow, ChunkSize, 1<<20 + 1, len(data), 1}
 		for lane := range lanes {
 			released := make(chan bool, len(sizes))
@@ -43,7 +36,7 @@ func TestRecordsOfEverySize(t *testing.T) {
 
 func TestOrderHoldsThroughCutConnections(t *testing.T) {
 	bothWays(t, func(t *testing.T, w *network) {
-		a, b, body := w.start(brisk), w.start(brisk), noise(4000)
+		a, b, body := w.start(brisk), w.start(brisk), assert.Noise(4000)
 		link := a.Link(b.id, Main)
 		const each = 500
 		for round := range 3 {
@@ -91,7 +84,7 @@ func TestDeadPeerDelaysNoOther(t *testing.T) {
 		assert.OK(t, a.call(t, dead, "hello"))
 		dead.Close(ErrClosed, false) // its server stays up, so only silence shows it
 		stuck := a.Link(dead.id, Main)
-		stuck.Send(KindActor, nil, noise(2*protocol.Window))
+		stuck.Send(KindActor, nil, assert.Noise(2*protocol.Window))
 		for range 100 {
 			assert.OK(t, a.call(t, b, "hello"))
 		}

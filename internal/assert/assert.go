@@ -5,6 +5,7 @@ package assert
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
@@ -84,4 +85,11 @@ func Together(t testing.TB, n int, fn func(i int) error) {
 	for _, err := range errs {
 		OK(t, err)
 	}
+}
+
+// Noise returns the same n bytes each time, of which no two stretches are alike.
+func Noise(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
+	return b
 }

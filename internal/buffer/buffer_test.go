@@ -2,13 +2,13 @@ package buffer
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"testing"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 func TestCopiesOfAnySizeAreEqual(t *testing.T) {
-	data := make([]byte, 2*piece+1)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	data := assert.Noise(2*piece + 1)
 	for _, n := range []int{0, 1, clearBelow, piece, piece + 1, len(data)} {
 		for _, room := range []int{0, n, n + 3} {
 			if got := Append(append(Make(room), "abc"...), data[:n]); string(got[:3]) != "abc" || !bytes.Equal(got[3:], data[:n]) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe-go/troupe/internal/assert"
 	"github.com/troupe-go/troupe/internal/natstest"
+	"github.com/troupe-go/troupe/internal/run"
 	"github.com/troupe-go/troupe/registry/internal/natscluster"
 	"github.com/troupe-go/troupe/transport/broker"
 )
@@ -129,10 +130,13 @@ func TestReadersRemoveOnlyOldReservations(t *testing.T) {
 	assert.Is(t, err, ErrNotFound)
 	assert.OK(t, w.publish(ctx), s.NewWrite("abandoned", nil, 0).reserve(ctx))
 	s.cfg.Patience = 100 * time.Millisecond
-	for end := time.Now().Add(30 * time.Second); len(assert.Must(s.Keys(ctx, ""))) > 1; _, _, _ = s.Get(ctx, "abandoned") {
-		if time.Now().After(end) {
-			t.Fatal("an old reservation is still there")
-		}
+	within, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if !run.Until(within, func() bool {
+		_, _, _ = s.Get(ctx, "abandoned")
+		return len(assert.Must(s.Keys(ctx, ""))) == 1
+	}) {
+		t.Fatal("an old reservation is still there")
 	}
 }
 

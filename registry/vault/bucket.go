@@ -14,9 +14,9 @@ const barrierName = "_barrier"
 // bucket is the object store, on one NATS connection.
 type bucket struct {
 	jetstream.ObjectStore
+	layout
 	js     jetstream.JetStream
 	stream jetstream.Stream
-	name   string
 	copies int
 }
 
@@ -27,7 +27,7 @@ func (v *Vault) open(ctx context.Context, create bool) (*bucket, error) {
 	if !v.store.Durable() {
 		return nil, ErrNotDurable
 	}
-	b := &bucket{js: v.store.JetStream(), name: v.name}
+	b := &bucket{js: v.store.JetStream(), layout: layout(v.name)}
 	err := b.bind(ctx, v.store.Replicas())
 	if errors.Is(err, jetstream.ErrBucketNotFound) && create {
 		_, err = b.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: v.name, Replicas: v.store.Replicas()})
@@ -45,7 +45,7 @@ func (v *Vault) open(ctx context.Context, create bool) (*bucket, error) {
 // bind turns off direct reads, which the client turns on and which any replica
 // answers, however far behind. It gives the bucket the control store's replicas if it can.
 func (b *bucket) bind(ctx context.Context, replicas int) (err error) {
-	if b.stream, err = b.js.Stream(ctx, "OBJ_"+b.name); errors.Is(err, jetstream.ErrStreamNotFound) {
+	if b.stream, err = b.js.Stream(ctx, "OBJ_"+string(b.layout)); errors.Is(err, jetstream.ErrStreamNotFound) {
 		return jetstream.ErrBucketNotFound
 	} else if err != nil {
 		return err
@@ -61,16 +61,21 @@ func (b *bucket) bind(ctx context.Context, replicas int) (err error) {
 		cfg.Replicas = replicas
 		_, _ = b.js.UpdateStream(ctx, cfg) // a server may be down: the next node to join tries again
 	}
-	b.ObjectStore, err = b.js.ObjectStore(ctx, b.name)
+	b.ObjectStore, err = b.js.ObjectStore(ctx, string(b.layout))
 	return err
 }
 
-// chunks is the subject of a value's bytes.
-func (b *bucket) chunks(nuid string) string { return "$O." + b.name + ".C." + nuid }
+// layout is a bucket's name, from which its subjects follow.
+type layout string
 
-// description is the subject of the record that names them.
-func (b *bucket) description(name string) string {
-	return "$O." + b.name + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
+// chunks is the subject of a value's bytes.
+func (l layout) chunks(nuid string) string { return "$O." + string(l) + ".C." + nuid }
+
+// descriptions starts the subject of each record that names some.
+func (l layout) descriptions() string { return "$O." + string(l) + ".M." }
+
+func (l layout) description(name string) string {
+	return l.descriptions() + base64.URLEncoding.EncodeToString([]byte(name))
 }
 
 // confirmed believes a read's miss only after a write, which a deposed leader could not commit.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -19,17 +18,10 @@ import (
 	"github.com/troupe-go/troupe/registry/kv"
 )
 
-// noise returns bytes of which no two chunks are alike.
-func noise(size int) []byte {
-	value := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(value)
-	return value
-}
-
 // A server that has just started says 503 until its routes tell it where the stream is.
 func TestValueIsWholeAfterA503ForItsChunks(t *testing.T) {
 	t.Parallel()
-	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), noise(300_000)
+	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), assert.Noise(300_000)
 	b := assert.Must(v.open(ctx, true))
 	whole := v.info(t).Config
 	deaf := whole
@@ -54,14 +46,14 @@ func TestRefusedPutLeavesNoChunks(t *testing.T) {
 	full := v.info(t).Config
 	full.MaxMsgs = 1
 	assert.Must(b.js.UpdateStream(ctx, full))
-	assert.Is(t, v.Put(ctx, ctx, "x", noise(600_000)), kv.ErrStoreUnavailable)
+	assert.Is(t, v.Put(ctx, ctx, "x", assert.Noise(600_000)), kv.ErrStoreUnavailable)
 	assert.Equal(t, "chunks that were stored", v.info(t).State.LastSeq, 1)
-	v.empties(t)
+	v.shrinksTo(t, 0)
 }
 
 func TestLeaderIsReadWhenAReplicaFallsShort(t *testing.T) {
 	t.Parallel()
-	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), noise(600_000)
+	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), assert.Noise(600_000)
 	v.keeps(t, "x", value)
 	b := v.bucket.Load()
 	b.ObjectStore = lagging{b.ObjectStore}
@@ -88,14 +80,14 @@ func (c cutShort) Read(p []byte) (int, error) { return c.start.Read(p) }
 func TestDamageIsReported(t *testing.T) {
 	t.Parallel()
 	ctx, v := t.Context(), start(t, natstest.Start(t, true))
-	v.keeps(t, "x", noise(600_000))
+	v.keeps(t, "x", assert.Noise(600_000))
 	b := v.bucket.Load()
 	assert.OK(t, b.stream.DeleteMsg(ctx, 2))
 	_, err := v.Get(ctx, "x")
 	assert.Is(t, err, kv.ErrDamaged)
 	assert.Says(t, err, "a chunk is missing")
 
-	assert.Must(b.js.Publish(ctx, b.chunks(assert.Must(b.find(ctx, "x")).NUID), noise(maxChunk)))
+	assert.Must(b.js.Publish(ctx, b.chunks(assert.Must(b.find(ctx, "x")).NUID), assert.Noise(maxChunk)))
 	_, err = v.Get(ctx, "x")
 	assert.Is(t, err, kv.ErrDamaged)
 	assert.Says(t, err, "checksum")
@@ -109,7 +101,7 @@ func BenchmarkVault(b *testing.B) {
 				if servers == 3 {
 					url = natscluster.Start(b)[0].ClientURL()
 				}
-				ctx, v, value := b.Context(), start(b, url), noise(size)
+				ctx, v, value := b.Context(), start(b, url), assert.Noise(size)
 				assert.OK(b, v.Put(ctx, ctx, "x", value))
 				b.Run("put", func(b *testing.B) {
 					b.SetBytes(int64(size))

@@ -60,14 +60,14 @@ func (v *Vault) sweep(ctx context.Context, age time.Duration, clean uint64) (uin
 		_, err := v.open(ctx, false)
 		return 0, err
 	}
-	chunks := "$O." + v.name + ".C."
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(chunks+">"))
+	subjects := layout(v.name)
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(subjects.chunks(">")))
 	if err != nil {
 		return 0, err
 	}
 	unnamed, markers := info.State.Subjects, []string(nil)
 	for seq := uint64(1); ; {
-		m, err := stream.GetMsg(ctx, seq, jetstream.WithGetMsgSubject("$O."+v.name+".M.>"))
+		m, err := stream.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(subjects.descriptions()+">"))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			break
 		} else if err != nil {
@@ -83,7 +83,7 @@ func (v *Vault) sweep(ctx context.Context, age time.Duration, clean uint64) (uin
 		if seq = m.Sequence + 1; value.Deleted {
 			markers = append(markers, m.Subject)
 		} else {
-			delete(unnamed, chunks+value.NUID)
+			delete(unnamed, subjects.chunks(value.NUID))
 		}
 	}
 	clean = info.State.LastSeq

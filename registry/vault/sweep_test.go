@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -39,11 +38,7 @@ func TestSweepRemovesOnlyWhatCrashesLeft(t *testing.T) {
 	tidying, stop := context.WithCancel(ctx)
 	defer stop()
 	go v.Tidy(tidying, 0, func() bool { return true }, func(err error) { t.Error(err) })
-	for end := time.Now().Add(30 * time.Second); messages() != 3*each+1; {
-		if time.Now().After(end) {
-			t.Fatalf("%d messages are left, want %d", messages(), 3*each+1)
-		}
-	}
+	v.shrinksTo(t, 3*each+1)
 	stop()
 	if clean, err := v.sweep(ctx, abandoned, 0); err != nil || clean != 0 || messages() != 3*each+1 {
 		t.Fatalf("with young chunks: clean up to %d, with %d messages and error %v", clean, messages(), err)

@@ -41,13 +41,13 @@ func (v *Vault) keeps(t *testing.T, name string, value []byte) {
 	}
 }
 
-// empties waits for what is removed in the background.
-func (v *Vault) empties(t *testing.T) {
+// shrinksTo waits for what is removed in the background.
+func (v *Vault) shrinksTo(t *testing.T, messages uint64) {
 	t.Helper()
-	for end := time.Now().Add(30 * time.Second); v.info(t).State.Msgs > 0; {
-		if time.Now().After(end) {
-			t.Fatalf("%d messages are left", v.info(t).State.Msgs)
-		}
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	if !run.Until(ctx, func() bool { return v.info(t).State.Msgs == messages }) {
+		t.Fatalf("%d messages are left, want %d", v.info(t).State.Msgs, messages)
 	}
 }
 
@@ -79,7 +79,7 @@ func TestPutThatIsGivenUpLeavesNothing(t *testing.T) {
 		cancel()
 	}
 	t.Logf("%d writes were given up", givenUp)
-	v.empties(t)
+	v.shrinksTo(t, 0)
 }
 
 func TestOnlyTheLeaderAnswersAndReplicasGrow(t *testing.T) {
@@ -126,7 +126,7 @@ func TestVaultOutlastsALoweredMaxPayload(t *testing.T) {
 // Each read of a large value takes a consumer, of which a stream may have only so many.
 func TestReadsOutnumberTheConsumerLimit(t *testing.T) {
 	t.Parallel()
-	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), noise(300_000)
+	ctx, v, value := t.Context(), start(t, natstest.Start(t, true)), assert.Noise(300_000)
 	assert.OK(t, v.Put(ctx, ctx, "x", value))
 	cfg := v.info(t).Config
 	cfg.MaxConsumers = 4

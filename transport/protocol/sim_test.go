@@ -9,16 +9,14 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/troupe-go/troupe/internal/assert"
 )
 
 var seeds = flag.Int("seeds", 200, "how many fault schedules to simulate")
 
 // noise is what the bodies of records are cut from.
-var noise = func() []byte {
-	b := make([]byte, 1<<18)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
-	return b
-}()
+var noise = assert.Noise(1 << 18)
 
 type record struct {
 	kind       byte
