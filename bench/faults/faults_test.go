@@ -71,7 +71,8 @@ func TestCheckerCatchesEachSabotage(t *testing.T) {
 		t.Skip("it builds the nodes three more times: run it with -long")
 	}
 	for name, c := range map[string]struct{ flags, want string }{
-		"deduplication": {"-faults one-way -lease 8s", "one append took effect twice"},
+		// A repeat needs a call to run while only its reply is stalled, and a short run's faults overlap too much for that.
+		"deduplication": {"-faults one-way -lease 8s -duration 30s", "one append took effect twice"},
 		"fencing":       {"-faults isolate -lease 2s", "two holders of a name acknowledged at once"},
 		"registration":  {"-faults slow", "while a live node held its handle"},
 	} {
@@ -80,7 +81,7 @@ func TestCheckerCatchesEachSabotage(t *testing.T) {
 			var out bytes.Buffer
 			// A seed fixes the faults, and not what they catch midway.
 			for seed := 1; !strings.Contains(out.String(), c.want); seed += 2 {
-				err := command(t.Context(), strings.Fields(fmt.Sprint(c.flags, " -duration 8s -without ", name, " -seed ", seed)), &out)
+				err := command(t.Context(), strings.Fields(fmt.Sprint("-duration 8s ", c.flags, " -without ", name, " -seed ", seed)), &out)
 				if seed > 10 || err != nil && !errors.Is(err, errViolated) {
 					t.Fatalf("%v\n%s", err, &out)
 				}
